@@ -1,0 +1,81 @@
+// Package spec turns manifests into one normalised Job, and knows what the
+// training operator does with each kind of job. It has no clock, I/O or randomness.
+package spec
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Job is a training job with every default applied. Its JSON form is stored
+// with each run, so fields may be added but never renamed.
+type Job struct {
+	Kind        string            `json:"kind"`
+	Name        string            `json:"name"`
+	Namespace   string            `json:"namespace"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+	// Roles are in the order of their names.
+	Roles []Role `json:"roles"`
+
+	// AllWorkers is the success policy of that name.
+	AllWorkers            bool   `json:"allWorkers,omitempty"`
+	BackoffLimit          *int32 `json:"backoffLimit,omitempty"`
+	ActiveDeadlineSeconds *int64 `json:"activeDeadlineSeconds,omitempty"`
+}
+
+// Role is a set of replicas made from one pod template.
+type Role struct {
+	// Name is in lower case, as everywhere inside tfrun.
+	Name string `json:"name"`
+	// Type is how the role is printed: Worker, PS.
+	Type     string                 `json:"type"`
+	Replicas int                    `json:"replicas"`
+	Restart  RestartPolicy          `json:"restart"`
+	Template corev1.PodTemplateSpec `json:"template"`
+}
+
+// RestartPolicy says which exits of a replica are followed by another attempt.
+type RestartPolicy string
+
+// The operator's restart policies.
+const (
+	RestartNever     RestartPolicy = "Never"
+	RestartOnFailure RestartPolicy = "OnFailure"
+	RestartAlways    RestartPolicy = "Always"
+	RestartExitCode  RestartPolicy = "ExitCode"
+)
+
+// Replica is one index of one role.
+type Replica struct {
+	Role  string
+	Index int
+}
+
+// String gives the name that users know a replica by: worker-1.
+func (r Replica) String() string { return fmt.Sprintf("%s-%d", r.Role, r.Index) }
+
+// Role finds a role by its lower-case name, or returns nil.
+func (j *Job) Role(name string) *Role {
+	for i := range j.Roles {
+		if j.Roles[i].Name == name {
+			return &j.Roles[i]
+		}
+	}
+	return nil
+}
+
+// Replicas lists the whole gang, by role and then by index.
+func (j *Job) Replicas() []Replica {
+	var replicas []Replica
+	for _, role := range j.Roles {
+		for index := range role.Replicas {
+			replicas = append(replicas, Replica{Role: role.Name, Index: index})
+		}
+	}
+	return replicas
+}
+
+// PodName is the name, and host name, that a replica's pod has on a cluster.
+func (j *Job) PodName(r Replica) string { return j.Name + "-" + r.String() }
