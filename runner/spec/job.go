@@ -23,6 +23,29 @@ type Job struct {
 	AllWorkers            bool   `json:"allWorkers,omitempty"`
 	BackoffLimit          *int32 `json:"backoffLimit,omitempty"`
 	ActiveDeadlineSeconds *int64 `json:"activeDeadlineSeconds,omitempty"`
+	// DynamicWorker is a TFJob's enableDynamicWorker.
+	DynamicWorker bool `json:"dynamicWorker,omitempty"`
+
+	Cluster ClusterPolicy `json:"cluster,omitzero"`
+}
+
+// ClusterPolicy is the part of a run policy that only a cluster acts on. It is
+// kept so that Manifest gives the whole job back.
+type ClusterPolicy struct {
+	CleanPodPolicy          string            `json:"cleanPodPolicy,omitempty"`
+	TTLSecondsAfterFinished *int32            `json:"ttlSecondsAfterFinished,omitempty"`
+	Suspend                 bool              `json:"suspend,omitempty"`
+	ManagedBy               string            `json:"managedBy,omitempty"`
+	SchedulingPolicy        *SchedulingPolicy `json:"schedulingPolicy,omitempty"`
+}
+
+// SchedulingPolicy is what the operator passes on to a gang scheduler.
+type SchedulingPolicy struct {
+	MinAvailable           *int32              `json:"minAvailable,omitempty"`
+	MinResources           corev1.ResourceList `json:"minResources,omitempty"`
+	Queue                  string              `json:"queue,omitempty"`
+	PriorityClass          string              `json:"priorityClass,omitempty"`
+	ScheduleTimeoutSeconds *int32              `json:"scheduleTimeoutSeconds,omitempty"`
 }
 
 // Role is a set of replicas made from one pod template.

@@ -1,0 +1,74 @@
+package spec
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// kinds are the kinds of job that tfrun runs. Each has a file of its own.
+var kinds = []kind{tfJob{}}
+
+// kind is everything in which the operator treats one kind of job differently from another.
+type kind interface {
+	traits() traits
+	// newSpec returns an empty spec to decode a manifest into.
+	newSpec() kindSpec
+	// specOf is the reverse of kindSpec.apply.
+	specOf(j *Job, roles replicaSpecs, policy runPolicy) kindSpec
+
+	success(j *Job) (role string, need Quorum)
+	tolerates(j *Job, role string) bool
+	// env is what the operator appends to a regular container's environment.
+	env(j *Job, r Replica, container string, locate func(Replica) Endpoint) []corev1.EnvVar
+	// message words the outcomes that each kind words itself: Running, Succeeded and ReplicaFailed.
+	message(j *Job, o Outcome, roleType string, count int) string
+	selector(j *Job, role string) string
+}
+
+// traits are a kind's names and defaults.
+type traits struct {
+	name      string
+	rolesKey  string   // the field of the spec that holds the roles
+	roleTypes []string // as the operator spells them
+	container string
+	portName  string
+	port      int32
+	restart   RestartPolicy
+}
+
+// kindSpec is the spec of a manifest of one kind, as it is written.
+type kindSpec interface {
+	// shared returns the parts that every kind has.
+	shared() (replicaSpecs, *policies)
+	// apply copies the kind's own fields into the job.
+	apply(j *Job)
+}
+
+// kindNamed returns nil for a kind that tfrun doesn't run.
+func kindNamed(name string) kind {
+	for _, k := range kinds {
+		if k.traits().name == name {
+			return k
+		}
+	}
+	return nil
+}
+
+// kind takes a Job that did not come from Load, and names no known kind, for a TFJob.
+func (j *Job) kind() kind {
+	if k := kindNamed(j.Kind); k != nil {
+		return k
+	}
+	return tfJob{}
+}
+
+// roleType gives the operator's spelling of a role that is written in any letter case.
+func (t traits) roleType(role string) (roleType string, known bool) {
+	for _, roleType := range t.roleTypes {
+		if strings.ToLower(roleType) == strings.ToLower(role) { //nolint:staticcheck // EqualFold also matches letters outside ASCII.
+			return roleType, true
+		}
+	}
+	return role, false
+}

@@ -1,0 +1,72 @@
+package spec
+
+import "fmt"
+
+// Quorum says which replicas of a role must succeed.
+type Quorum int
+
+// The quorums.
+const (
+	All   Quorum = iota
+	First        // index 0
+	Any
+)
+
+// Success names the role whose success ends the job, and whose running makes the job Running.
+func (j *Job) Success() (role string, need Quorum) { return j.kind().success(j) }
+
+// Tolerates reports whether the job goes on after a final failure in that role.
+func (j *Job) Tolerates(role string) bool { return j.kind().tolerates(j, role) }
+
+// Selector is the selector in a role's replicaStatuses, or "" for a kind that has none.
+func (j *Job) Selector(role string) string { return j.kind().selector(j, role) }
+
+// Outcome is something that the operator records as a condition of the job.
+type Outcome int
+
+// The outcomes.
+const (
+	Created Outcome = iota
+	Running
+	Restarting
+	Succeeded
+	ReplicaFailed
+	PermanentExit // an exit code that the ExitCode policy doesn't retry
+	BackoffLimit
+	Deadline
+	Suspended
+	Resumed
+)
+
+// Condition gives the operator's reason and message for an outcome. Where the
+// outcome is about failed replicas, role is theirs and count is their number.
+func (j *Job) Condition(o Outcome, role string, count int) (reason, message string) {
+	roleType := role
+	if r := j.Role(role); r != nil {
+		roleType = r.Type
+	}
+	var word string
+	switch o {
+	case Created:
+		word, message = "Created", fmt.Sprintf("%s %s is created.", j.Kind, j.Name)
+	case Running:
+		word, message = "Running", j.kind().message(j, o, roleType, count)
+	case Restarting:
+		word, message = "Restarting", fmt.Sprintf("job %s is restarting because %s replica(s) failed.", j.Name, roleType)
+	case Succeeded:
+		word, message = "Succeeded", j.kind().message(j, o, roleType, count)
+	case ReplicaFailed:
+		word, message = "Failed", j.kind().message(j, o, roleType, count)
+	case PermanentExit:
+		word, message = "Failed", fmt.Sprintf("job %q is failing because %q replica(s) failed.", j.Name, roleType)
+	case BackoffLimit:
+		word, message = "Failed", fmt.Sprintf("Job %s has failed because it has reached the specified backoff limit", j.Name)
+	case Deadline:
+		word, message = "Failed", fmt.Sprintf("Job %s has failed because it was active longer than specified deadline", j.Name)
+	case Suspended:
+		word, message = "Suspended", fmt.Sprintf("%s %s is suspended.", j.Kind, j.Name)
+	case Resumed:
+		word, message = "Resumed", fmt.Sprintf("%s %s is resumed.", j.Kind, j.Name)
+	}
+	return j.Kind + word, message
+}

@@ -1,0 +1,147 @@
+package spec
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	roleChief     = "chief"
+	roleEvaluator = "evaluator"
+	roleMaster    = "master"
+	rolePS        = "ps"
+	roleWorker    = "worker"
+
+	successAllWorkers = "AllWorkers"
+)
+
+type tfJob struct{}
+
+func (tfJob) traits() traits {
+	return traits{
+		name:      "TFJob",
+		rolesKey:  "tfReplicaSpecs",
+		roleTypes: []string{"Chief", "Evaluator", "Master", "PS", "Worker"},
+		container: "tensorflow",
+		portName:  "tfjob-port",
+		port:      2222,
+		restart:   RestartNever,
+	}
+}
+
+type tfJobSpec struct {
+	policies
+	Roles               replicaSpecs `json:"tfReplicaSpecs"`
+	SuccessPolicy       string       `json:"successPolicy,omitempty"`
+	EnableDynamicWorker bool         `json:"enableDynamicWorker,omitempty"`
+}
+
+func (tfJob) newSpec() kindSpec { return &tfJobSpec{} }
+
+func (tfJob) specOf(j *Job, roles replicaSpecs, policy runPolicy) kindSpec {
+	s := &tfJobSpec{policies: policies{RunPolicy: policy}, Roles: roles, EnableDynamicWorker: j.DynamicWorker}
+	if j.AllWorkers {
+		s.SuccessPolicy = successAllWorkers
+	}
+	return s
+}
+
+func (s *tfJobSpec) shared() (replicaSpecs, *policies) { return s.Roles, &s.policies }
+
+func (s *tfJobSpec) apply(j *Job) {
+	j.AllWorkers = s.SuccessPolicy == successAllWorkers
+	j.DynamicWorker = s.EnableDynamicWorker
+}
+
+func (tfJob) success(j *Job) (string, Quorum) {
+	switch {
+	case j.Role(roleChief) != nil:
+		return roleChief, All
+	case j.Role(roleMaster) != nil:
+		return roleMaster, All
+	case j.AllWorkers:
+		return roleWorker, All
+	}
+	return roleWorker, First
+}
+
+func (k tfJob) tolerates(j *Job, role string) bool {
+	_, known := k.traits().roleType(role)
+	return !known || (role == roleWorker && j.DynamicWorker)
+}
+
+func (tfJob) message(j *Job, o Outcome, roleType string, count int) string {
+	job := fmt.Sprintf("TFJob %s/%s", j.Namespace, j.Name)
+	switch o {
+	case Running:
+		return job + " is running."
+	case Succeeded:
+		return job + " successfully completed."
+	default:
+		return fmt.Sprintf("%s has failed because %d %s replica(s) failed.", job, count, roleType)
+	}
+}
+
+func (tfJob) selector(*Job, string) string { return "" }
+
+// tfConfig and sparseCluster have their fields in the order that the operator writes them.
+type tfConfig struct {
+	Cluster any `json:"cluster"`
+	Task    struct {
+		Type  string `json:"type"`
+		Index int    `json:"index"`
+	} `json:"task"`
+	Environment string `json:"environment,omitempty"`
+}
+
+type sparseCluster struct {
+	Worker map[int]string `json:"worker"`
+	PS     []string       `json:"ps"`
+}
+
+func (k tfJob) env(j *Job, r Replica, container string, locate func(Replica) Endpoint) []corev1.EnvVar {
+	if container != k.traits().container || !k.distributed(j) {
+		return nil
+	}
+	cluster := map[string][]string{}
+	for _, role := range j.Roles {
+		addresses := make([]string, role.Replicas)
+		for index := range addresses {
+			addresses[index] = locate(Replica{Role: role.Name, Index: index}).address()
+		}
+		cluster[role.Name] = addresses
+	}
+	config := tfConfig{Cluster: cluster, Environment: "cloud"}
+	if j.DynamicWorker {
+		config = tfConfig{Cluster: sparse(r, locate(r).address(), cluster[rolePS])}
+	}
+	config.Task.Type, config.Task.Index = r.Role, r.Index
+	value, _ := json.Marshal(config) // Strings and numbers always encode.
+	return []corev1.EnvVar{{Name: "TF_CONFIG", Value: string(value)}}
+}
+
+// distributed counts only the roles that the operator knows, as the operator does.
+func (k tfJob) distributed(j *Job) bool {
+	count := 0
+	for _, role := range j.Roles {
+		if slices.Contains(k.traits().roleTypes, role.Type) {
+			count += role.Replicas
+		}
+	}
+	return count != 1
+}
+
+// sparse is what a replica sees of a job with dynamic workers.
+func sparse(r Replica, own string, servers []string) sparseCluster {
+	cluster := sparseCluster{Worker: map[int]string{}, PS: []string{}}
+	switch r.Role {
+	case roleWorker:
+		cluster.Worker[r.Index], cluster.PS = own, servers
+	case rolePS:
+		cluster.PS = []string{own}
+	}
+	return cluster
+}
