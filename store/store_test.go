@@ -1,0 +1,179 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	bolt "go.etcd.io/bbolt"
+)
+
+func newStore(t *testing.T) *Store { return New(filepath.Join(t.TempDir(), "state", "state.db")) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func create(t *testing.T, s *Store, id, name string, workers int) Record {
+	t.Helper()
+	record := Record{Run: Run{ID: id, Name: name, Namespace: "default", Phase: Queued}}
+	for index := range workers {
+		record.Replicas = append(record.Replicas, Replica{Role: "worker", Index: index, Phase: ReplicaPending})
+	}
+	must(t, s.Update(func(tx *Tx) error { return tx.Create(&record, "setup of "+id, []Event{{Reason: "Created"}}) }))
+	return record
+}
+
+func TestReadingCreatesNothing(t *testing.T) {
+	s := newStore(t)
+	err := s.View(func(tx *Tx) error { _, err := tx.Record("1a"); return err })
+	if !errors.Is(err, ErrNotFound) {
+		t.Errorf("got %v, want ErrNotFound", err)
+	}
+	if _, err := os.Stat(filepath.Dir(s.path)); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("the directory exists: %v", err)
+	}
+}
+
+func TestReplicasComeBackInIndexOrder(t *testing.T) {
+	s := newStore(t)
+	want := create(t, s, "1a", "mnist", 12)
+	create(t, s, "1ab", "mnist-2", 1)
+	must(t, s.View(func(tx *Tx) error {
+		got, err := tx.Record("1a")
+		if diff := cmp.Diff(want.Replicas, got.Replicas); diff != "" {
+			t.Error(diff)
+		}
+		if named, _ := tx.RunsNamed("mnist", ""); len(named) != 1 {
+			t.Errorf("mnist names %d runs", len(named))
+		}
+		return err
+	}))
+}
+
+func TestAFinishedRunHoldsNothing(t *testing.T) {
+	s := newStore(t)
+	record := create(t, s, "1a", "mnist", 1)
+	counts := func() (live, held int) {
+		must(t, s.View(func(tx *Tx) error {
+			runs, err1 := tx.LiveRuns()
+			holdings, err2 := tx.Holdings("1a")
+			live, held = len(runs), len(holdings)
+			return errors.Join(err1, err2)
+		}))
+		return live, held
+	}
+	record.Run.Admitted = true
+	must(t, s.Update(func(tx *Tx) error {
+		return errors.Join(tx.SetHoldings("1a", []Holding{{Replica: "worker-0"}}), tx.Save(&record, nil))
+	}))
+	if live, held := counts(); live != 1 || held != 1 {
+		t.Errorf("admitted: %d live, %d holdings", live, held)
+	}
+	record.Run.Admitted, record.Run.Finished = false, true
+	must(t, s.Update(func(tx *Tx) error { return tx.Save(&record, nil) }))
+	if live, held := counts(); live != 0 || held != 0 {
+		t.Errorf("finished: %d live, %d holdings", live, held)
+	}
+}
+
+func TestDeleteLeavesNoKey(t *testing.T) {
+	s := newStore(t)
+	create(t, s, "1a", "mnist", 300)
+	must(t, s.Update(func(tx *Tx) error {
+		return errors.Join(tx.SetDesire("1a", Desire{}), tx.SetHoldings("1a", nil), tx.Delete("1a"))
+	}))
+	must(t, s.View(func(tx *Tx) error {
+		for _, bucket := range buckets {
+			if keys := tx.keys(bucket, ""); bucket != bucketMeta && len(keys) > 0 {
+				t.Errorf("%s still has %v", bucket, keys)
+			}
+		}
+		return nil
+	}))
+}
+
+func TestAFailedUpdateChangesNothing(t *testing.T) {
+	s := newStore(t)
+	create(t, s, "1a", "mnist", 1)
+	refusal := errors.New("no")
+	if err := s.Update(func(tx *Tx) error { return errors.Join(tx.Delete("1a"), refusal) }); !errors.Is(err, refusal) {
+		t.Fatal(err)
+	}
+	must(t, s.View(func(tx *Tx) error { _, err := tx.Run("1a"); return err }))
+}
+
+func TestWritersShareANewFile(t *testing.T) {
+	path := newStore(t).path
+	var writers sync.WaitGroup
+	for i := range 16 {
+		writers.Go(func() {
+			err := New(path).Update(func(tx *Tx) error { return tx.AddEvents("1a", []Event{{Message: fmt.Sprint(i)}}) })
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	writers.Wait()
+	must(t, New(path).View(func(tx *Tx) error {
+		events, err := tx.Events("1a", 6)
+		if len(events) != 10 {
+			t.Errorf("got %d events after the sixth, want 10", len(events))
+		}
+		return err
+	}))
+}
+
+func TestAnUnusableFileIsRefusedUntouched(t *testing.T) {
+	s := newStore(t)
+	create(t, s, "1a", "mnist", 200)
+	good, err := os.ReadFile(s.path)
+	must(t, err)
+	page := os.Getpagesize()
+	noise := make([]byte, len(good))
+	_, _ = rand.NewChaCha8([32]byte{1}).Read(noise)
+
+	db, err := bolt.Open(s.path, 0o600, nil)
+	must(t, err)
+	must(t, db.Update(func(tx *bolt.Tx) error { return tx.Bucket([]byte("meta")).Put([]byte("version"), []byte("2")) }))
+	must(t, db.Close())
+	newer, err := os.ReadFile(s.path)
+	must(t, err)
+
+	for name, c := range map[string]struct {
+		data []byte
+		want string
+	}{
+		"empty":         {[]byte{}, "corrupt"},
+		"text":          {[]byte("hello\n"), "corrupt"},
+		"noise":         {noise, "corrupt"},
+		"cut short":     {good[:2*page], "corrupt"},
+		"cut in a page": {good[:5*page+100], "corrupt"},
+		"zeroed pages":  {append(bytes.Clone(good[:2*page]), make([]byte, len(good)-2*page)...), "corrupt"},
+		"newer":         {newer, "newer tfrun"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := New(filepath.Join(t.TempDir(), "state.db"))
+			must(t, os.WriteFile(s.path, c.data, 0o600))
+			read := func(tx *Tx) error { _, err := tx.Record("1a"); return err }
+			for _, err := range []error{s.View(read), s.Update(read), s.View(read)} {
+				if !errors.Is(err, ErrUnusable) || !strings.Contains(err.Error(), c.want) {
+					t.Errorf("got %v, want %q", err, c.want)
+				}
+			}
+			if after, _ := os.ReadFile(s.path); !bytes.Equal(after, c.data) {
+				t.Error("the file was changed")
+			}
+		})
+	}
+}
