@@ -1,0 +1,126 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/logfile"
+)
+
+const (
+	watchPoll = 50 * time.Millisecond
+	// A log is looked at less often the longer it has been silent.
+	minLogPoll = 5 * time.Millisecond
+	maxLogPoll = 100 * time.Millisecond
+)
+
+// Watch looks for starts on a timer, and learns of each exit by waiting for its shim's lock.
+func (e *Engine) Watch(ctx context.Context, run string, changed func()) {
+	exits := make(chan struct{}, 1)
+	ticker := time.NewTicker(watchPoll)
+	defer ticker.Stop()
+	var known map[string]bool
+	for {
+		entries, _ := os.ReadDir(containersDir(e.opts.Dir))
+		started, news := make(map[string]bool, len(entries)), false
+		for _, entry := range entries {
+			name := entry.Name()
+			if known[name] {
+				started[name] = true
+				delete(known, name)
+				continue
+			}
+			c := &container{dir: filepath.Join(containersDir(e.opts.Dir), name)}
+			if !c.started() {
+				continue
+			}
+			started[name] = true
+			if c, err := openContainer(c.dir); err == nil && c.ID.Run == run {
+				news = true
+				go c.awaitShim(exits)
+			}
+		}
+		if news || len(known) > 0 { // those still in known were removed
+			changed()
+		}
+		known = started
+
+		select {
+		case <-ctx.Done():
+			return
+		case <-exits:
+			changed()
+		case <-ticker.C:
+		}
+	}
+}
+
+// awaitShim can't be interrupted, so it may outlast its Watch until the container ends.
+func (c *container) awaitShim(exits chan<- struct{}) {
+	if lock, err := c.lock(unix.LOCK_SH); err == nil {
+		_ = lock.Close()
+	}
+	select {
+	case exits <- struct{}{}:
+	default:
+	}
+}
+
+// Logs follows the file that the shim writes.
+func (e *Engine) Logs(ctx context.Context, name string, stream engine.Stream, since time.Time, emit func(time.Time, []byte) error) error {
+	c, err := e.container(name)
+	if err != nil {
+		return err
+	}
+	log := logfile.NewReader(c.path(string(stream)))
+	for pause := minLogPoll; ; pause = min(2*pause, maxLogPoll) {
+		// Asked first: a log is complete only if it is read after the shim has gone.
+		complete, err := c.shimEnded()
+		if err != nil {
+			return err
+		}
+		for {
+			frame, err := log.Next()
+			if errors.Is(err, io.EOF) {
+				break
+			}
+			if err == nil && !frame.Time.Before(since) {
+				err = emit(frame.Time, frame.Text)
+			}
+			if err != nil {
+				return err
+			}
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			pause = minLogPoll
+		}
+		if complete {
+			// A removal meanwhile would also read as the log's end.
+			_, err := os.Stat(c.dir)
+			return c.explain(err)
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *container) shimEnded() (bool, error) {
+	lock, err := c.lock(unix.LOCK_SH | unix.LOCK_NB)
+	if errors.Is(err, errLocked) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	defer lock.Close()
+	return c.started(), nil
+}

@@ -1,0 +1,188 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tfrun/tfrun/runner/internal/engine"
+)
+
+// ShimCommand is the first argument of a copy of this program that is to call RunShim.
+const ShimCommand = "__shim"
+
+// The descriptors that a shim is given.
+const (
+	lockFD   = 3
+	reportFD = 4 // closed once the start is recorded, or given the reason why it isn't
+)
+
+// RunShim runs one container to its end, and returns the shim's own exit code.
+// It takes the arguments after ShimCommand.
+func RunShim(args []string) int {
+	if len(args) != 1 {
+		fmt.Fprintln(os.Stderr, ShimCommand, "is for the process engine's own use")
+		return 2
+	}
+	// The parent-death signal is tied to the thread that forks.
+	runtime.LockOSThread()
+	dropInheritedFiles()
+	lock, report := os.NewFile(lockFD, "lock"), os.NewFile(reportFD, "report")
+	defer lock.Close()
+	if err := runShim(args[0], report); err != nil {
+		_, _ = fmt.Fprint(report, err)
+		return 1
+	}
+	return 0
+}
+
+// dropInheritedFiles closes what the caller leaked, such as its own lock, and
+// keeps the shim's descriptors from the program.
+func dropInheritedFiles() {
+	unix.CloseOnExec(lockFD)
+	unix.CloseOnExec(reportFD)
+	entries, _ := os.ReadDir("/dev/fd")
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		// All that Go itself opens is close-on-exec.
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && fd > reportFD && flags&unix.FD_CLOEXEC == 0 {
+			_ = unix.Close(fd)
+		}
+	}
+}
+
+func runShim(dir string, report *os.File) error {
+	c, err := openContainer(dir)
+	if err != nil {
+		return err
+	}
+	var prog program
+	if err := readRecord(c.path(programFile), &prog); err != nil {
+		return err
+	}
+	requests, err := c.listen()
+	if err != nil {
+		return err
+	}
+	children := make(chan os.Signal, 1)
+	signal.Notify(children, unix.SIGCHLD)
+	adoptOrphans()
+
+	s := state{State: engine.Running, StartedAt: time.Now()}
+	if err := writeRecord(c.path(stateFile), s); err != nil {
+		return err
+	}
+	pid, stdio, err := c.launch(prog)
+	if err != nil {
+		s.FinishedAt, s.ExitCode, s.StartError = time.Now(), exitStartError, err.Error()
+		return c.finish(&s)
+	}
+	defer killGroupOnDeath(pid)()
+	_ = report.Close()
+
+	s.ExitCode, s.Signalled = await(pid, children, requests)
+	s.FinishedAt = time.Now()
+	_ = unix.Kill(-pid, unix.SIGKILL)
+	self := os.Getpid()
+	// The marker also finds commands of Exec, and orphans where they can't be adopted.
+	err = killAll(func(p process) bool { return p.parent == self || p.hasEnv(c.Marker) })
+	reap(pid)
+	return errors.Join(err, stdio.drain(), c.finish(&s))
+}
+
+// listen gathers the signals to pass on: those asked for through the engine,
+// and those sent to the shim, as when the machine shuts down.
+func (c *container) listen() (<-chan os.Signal, error) {
+	// Open for writing too, so that it never reads as ended.
+	control, err := os.OpenFile(c.path(controlFile), os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	requests := make(chan os.Signal, 8)
+	signal.Notify(requests, unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
+	go func() {
+		var request [1]byte
+		for {
+			if _, err := control.Read(request[:]); err != nil {
+				return
+			}
+			requests <- unix.Signal(request[0])
+		}
+	}()
+	return requests, nil
+}
+
+// launch runs the program as the leader of a new process group.
+func (c *container) launch(prog program) (int, *stdio, error) {
+	if err := c.prepare(); err != nil {
+		return 0, nil, err
+	}
+	path, err := lookPath(prog.Args[0], prog.Env, c.WorkDir)
+	if err != nil {
+		return 0, nil, err
+	}
+	stdio, err := c.openStdio(prog)
+	if err != nil {
+		return 0, nil, err
+	}
+	attr := &syscall.SysProcAttr{Setpgid: !prog.TTY, Setsid: prog.TTY, Setctty: prog.TTY}
+	dieWithParent(attr)
+	child, err := os.StartProcess(path, prog.Args, &os.ProcAttr{Dir: c.WorkDir, Env: prog.Env, Files: stdio.child, Sys: attr})
+	for _, file := range stdio.child {
+		_ = file.Close()
+	}
+	if err != nil {
+		return 0, nil, err
+	}
+	return child.Pid, stdio, nil
+}
+
+// await passes signals on until the program exits. Only this loop reaps, so
+// the PID that it signals is still the program's.
+func await(pid int, children, requests <-chan os.Signal) (code int, signalled bool) {
+	for {
+		var request os.Signal
+		select {
+		case <-children:
+		case request = <-requests:
+		}
+		if status, exited := reap(pid); exited {
+			return exitCode(status), signalled
+		}
+		if sig, ok := request.(unix.Signal); ok {
+			signalled = true
+			_ = unix.Kill(-pid, sig)
+			if group, err := unix.Getpgid(pid); err == nil && group != pid {
+				_ = unix.Kill(pid, sig)
+			}
+		}
+	}
+}
+
+// reap collects every child that has ended, and says whether pid was one.
+func reap(pid int) (result syscall.WaitStatus, exited bool) {
+	for {
+		var status syscall.WaitStatus
+		child, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		if child == pid {
+			result, exited = status, true
+		}
+		if child <= 0 && !errors.Is(err, unix.EINTR) {
+			return result, exited
+		}
+	}
+}
+
+func exitCode(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
+}
