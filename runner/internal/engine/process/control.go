@@ -17,7 +17,7 @@ import (
 	"github.com/tfrun/tfrun/runner/internal/engine"
 )
 
-const lockRetry = 5 * time.Millisecond
+const retryPause = 5 * time.Millisecond
 
 // Start gives a created container its shim.
 //
@@ -32,7 +32,7 @@ func (e *Engine) Start(ctx context.Context, spec engine.Container) error {
 	for !c.started() {
 		lock, err := c.lock(unix.LOCK_EX | unix.LOCK_NB)
 		if errors.Is(err, errLocked) {
-			if err := sleep(ctx, lockRetry); err != nil {
+			if err := sleep(ctx, retryPause); err != nil {
 				return err
 			}
 			continue
@@ -134,7 +134,7 @@ func (c *container) killShim(ctx context.Context) (*os.File, error) {
 		if err := c.signal(unix.SIGKILL); err != nil {
 			return nil, err
 		}
-		if err := sleep(ctx, lockRetry); err != nil {
+		if err := sleep(ctx, retryPause); err != nil {
 			return nil, err
 		}
 	}

@@ -128,8 +128,10 @@ func runOnTerminal(ctx context.Context, cmd *exec.Cmd, command engine.Command) e
 // relayTerminal passes output one way and sizes the other, until the command
 // has exited and its output has ended.
 func relayTerminal(master *os.File, command engine.Command, exited <-chan error) (err error) {
+	done := make(chan struct{})
+	defer close(done)
 	var grace <-chan time.Time
-	for output, sizes := readChunks(master), command.Terminal; output != nil || exited != nil; {
+	for output, sizes := readChunks(master, done), command.Terminal; output != nil || exited != nil; {
 		select {
 		case chunk, open := <-output:
 			if !open {
@@ -146,10 +148,6 @@ func relayTerminal(master *os.File, command engine.Command, exited <-chan error)
 		case err = <-exited:
 			exited, grace = nil, time.After(outputGrace)
 		case <-grace:
-			go func() {
-				for range output { //nolint:revive // lets the reader end
-				}
-			}()
 			return err
 		}
 	}

@@ -31,7 +31,9 @@ func (p process) hasEnv(entry string) bool {
 // killAll kills the processes that match, with their descendants, and waits until they are gone.
 func killAll(match func(process) bool) error {
 	doomed := map[identity]bool{}
-	for deadline := time.Now().Add(killPatience); time.Now().Before(deadline); time.Sleep(lockRetry) {
+	deadline := time.Now().Add(killPatience)
+	// One look can miss a daemon that forks and exits during it.
+	for quietLooks := 0; quietLooks < 2 && time.Now().Before(deadline); {
 		all, err := processes()
 		if err != nil {
 			return err
@@ -55,8 +57,10 @@ func killAll(match func(process) bool) error {
 			doomed[p.identity] = true
 			killed = unix.Kill(p.pid, unix.SIGKILL) == nil || killed
 		}
-		if !killed {
-			break
+		quietLooks++
+		if killed {
+			quietLooks = 0
+			time.Sleep(retryPause)
 		}
 	}
 	return nil

@@ -89,12 +89,26 @@ func runShim(dir string, report *os.File) error {
 
 	s.ExitCode, s.Signalled = await(pid, children, requests)
 	s.FinishedAt = time.Now()
-	_ = unix.Kill(-pid, unix.SIGKILL)
+	return errors.Join(c.killLeftovers(pid), stdio.drain(), c.finish(&s))
+}
+
+// killLeftovers ends all that the exited program started.
+func (c *container) killLeftovers(group int) error {
+	_ = unix.Kill(-group, unix.SIGKILL)
 	self := os.Getpid()
-	// The marker also finds commands of Exec, and orphans where they can't be adopted.
-	err = killAll(func(p process) bool { return p.parent == self || p.hasEnv(c.Marker) })
-	reap(pid)
-	return errors.Join(err, stdio.drain(), c.finish(&s))
+	// The rounds are bounded because a child may be beyond reach, as under sudo.
+	deadline := time.Now().Add(killPatience)
+	for round := 0; round < 20 && time.Now().Before(deadline); round++ {
+		// The marker finds commands of Exec too, and orphans where they can't be adopted.
+		if err := killAll(func(p process) bool { return p.parent == self || p.hasEnv(c.Marker) }); err != nil {
+			return err
+		}
+		reap(group)
+		if _, err := syscall.Wait4(-1, nil, syscall.WNOHANG, nil); errors.Is(err, unix.ECHILD) {
+			break
+		}
+	}
+	return nil
 }
 
 // listen gathers the signals to pass on: those asked for through the engine,

@@ -66,7 +66,7 @@ func (s *stdio) record(output io.Reader, path string) error {
 		return err
 	}
 	s.copying.Go(func() error {
-		copyFrames(&framer{log: log}, readChunks(output), s.exited)
+		copyFrames(&framer{log: log}, readChunks(output, nil), s.exited)
 		return log.Close()
 	})
 	return nil
@@ -82,14 +82,19 @@ func (s *stdio) drain() error {
 	return err
 }
 
-func readChunks(r io.Reader) <-chan []byte {
+// readChunks reads r until it ends, or done is closed.
+func readChunks(r io.Reader, done <-chan struct{}) <-chan []byte {
 	chunks := make(chan []byte)
 	go func() {
 		defer close(chunks)
 		buffer := make([]byte, logfile.MaxFrame)
 		for {
 			n, err := r.Read(buffer)
-			chunks <- bytes.Clone(buffer[:n])
+			select {
+			case chunks <- bytes.Clone(buffer[:n]):
+			case <-done:
+				return
+			}
 			if err != nil {
 				return
 			}
