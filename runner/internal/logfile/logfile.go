@@ -38,7 +38,7 @@ func appendRecord(dst []byte, at time.Time, text []byte) []byte {
 func parseRecord(record []byte) (Frame, bool) {
 	stamp, rest, _ := bytes.Cut(record, []byte(" "))
 	nanos, err := strconv.ParseInt(string(stamp), 10, 64)
-	if err != nil || len(rest) < len("F \n") {
+	if err != nil || len(rest) < len("F \n") || rest[0] != 'F' && rest[0] != 'P' || rest[1] != ' ' {
 		return Frame{}, false
 	}
 	text := rest[2:]

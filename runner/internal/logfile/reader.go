@@ -12,7 +12,8 @@ import (
 type Reader struct {
 	path   string
 	offset int64  // of the end of buffer
-	buffer []byte // read from the file, and not yet returned
+	buffer []byte // whole records, read from the file and not yet returned
+	midway bool   // offset is within a record, which is to be dropped
 }
 
 // NewReader reads the file from its start.
@@ -25,45 +26,31 @@ func NewTailReader(path string, size int64) *Reader {
 	if err != nil || info.Size() <= size {
 		return r
 	}
-	r.offset = info.Size() - size
-	_, _ = r.record() // most likely the middle of one; Next reports any error again
+	r.offset, r.midway = info.Size()-size-1, true
 	return r
 }
 
 // Next returns the next frame, or io.EOF if there is none for now.
 func (r *Reader) Next() (Frame, error) {
 	for {
-		record, err := r.record()
-		if err != nil {
-			return Frame{}, err
+		if len(r.buffer) == 0 {
+			if err := r.fill(); err != nil {
+				return Frame{}, err
+			}
 		}
+		end := bytes.IndexByte(r.buffer, '\n') + 1
 		// A power cut can leave rubbish; what follows it is still good.
-		if frame, ok := parseRecord(record); ok {
+		frame, ok := parseRecord(r.buffer[:end:end])
+		ok = ok && !r.midway
+		r.buffer, r.midway = r.buffer[end:], false
+		if ok {
 			return frame, nil
 		}
 	}
 }
 
-func (r *Reader) consumed() int64 { return r.offset - int64(len(r.buffer)) }
-
-func (r *Reader) record() ([]byte, error) {
-	for {
-		if end := bytes.IndexByte(r.buffer, '\n') + 1; end > 0 {
-			record := r.buffer[:end:end]
-			r.buffer = r.buffer[end:]
-			return record, nil
-		}
-		if len(r.buffer) > maxRecord {
-			r.buffer = nil
-		}
-		if err := r.fill(); err != nil {
-			// A new writer may replace an unfinished record, so read it afresh.
-			r.offset, r.buffer = r.consumed(), nil
-			return nil, err
-		}
-	}
-}
-
+// fill reads whole records. It never moves past an unfinished one, which a new
+// writer may replace.
 func (r *Reader) fill() error {
 	info, err := os.Stat(r.path)
 	if errors.Is(err, os.ErrNotExist) || err == nil && info.Size() <= r.offset {
@@ -78,13 +65,19 @@ func (r *Reader) fill() error {
 	}
 	defer file.Close()
 
-	kept := len(r.buffer)
-	buffer := make([]byte, int64(kept)+min(info.Size()-r.offset, MaxFrame))
-	copy(buffer, r.buffer)
-	n, err := file.ReadAt(buffer[kept:], r.offset)
-	if n == 0 {
-		return err
+	buffer := make([]byte, min(info.Size()-r.offset, maxRecord))
+	for at := r.offset; ; at += int64(len(buffer)) {
+		n, err := file.ReadAt(buffer, at)
+		if end := bytes.LastIndexByte(buffer[:n], '\n') + 1; end > 0 {
+			r.midway = r.midway || at > r.offset // too long to be a record
+			r.buffer, r.offset = buffer[:end], at+int64(end)
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if len(buffer) < maxRecord {
+			return io.EOF
+		}
 	}
-	r.buffer, r.offset = buffer[:kept+n], r.offset+int64(n)
-	return nil
 }

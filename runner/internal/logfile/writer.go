@@ -42,7 +42,7 @@ func Append(path string) (*Writer, error) {
 		}
 		w.count(frame.Time)
 	}
-	if err := os.Truncate(path, reader.consumed()); err != nil && !errors.Is(err, os.ErrNotExist) {
+	if err := os.Truncate(path, reader.offset); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, err
 	}
 	return w, nil
