@@ -31,6 +31,7 @@ type traits struct {
 	name      string
 	rolesKey  string   // the field of the spec that holds the roles
 	roleTypes []string // as the operator spells them
+	deciders  string   // the roles that can end the job, in words
 	container string
 	portName  string
 	port      int32
@@ -41,6 +42,8 @@ type traits struct {
 type kindSpec interface {
 	// shared returns the parts that every kind has.
 	shared() (replicaSpecs, *policies)
+	// check applies the kind's own rules. job has been made from this spec.
+	check(r *reader, job *Job, spec *place)
 	// apply copies the kind's own fields into the job.
 	apply(j *Job)
 }

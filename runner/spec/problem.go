@@ -16,16 +16,20 @@ type Problem struct {
 // Error reads like "job.yaml:12: spec.tfReplicaSpecs.Worker.replicas: what is wrong; the fix".
 func (p *Problem) Error() string {
 	var parts []string
-	switch {
-	case p.File != "" && p.Line > 0:
-		parts = append(parts, p.File+":"+strconv.Itoa(p.Line))
-	case p.File != "":
-		parts = append(parts, p.File)
+	if p.File != "" {
+		parts = append(parts, position(p.File, p.Line))
 	}
 	if p.Field != "" {
 		parts = append(parts, p.Field)
 	}
 	return strings.Join(append(parts, p.Message), ": ")
+}
+
+func position(file string, line int) string {
+	if line == 0 {
+		return file
+	}
+	return file + ":" + strconv.Itoa(line)
 }
 
 // Note says that tfrun doesn't take a part of a manifest as it stands.

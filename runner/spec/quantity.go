@@ -35,7 +35,8 @@ func spell(amount resource.Quantity, format resource.Format) string {
 }
 
 func countsBytes(name corev1.ResourceName) bool {
-	return name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage || isHugePages(name)
+	return name == corev1.ResourceMemory || name == corev1.ResourceStorage ||
+		name == corev1.ResourceEphemeralStorage || isHugePages(name)
 }
 
 func isHugePages(name corev1.ResourceName) bool {

@@ -25,6 +25,7 @@ func (tfJob) traits() traits {
 		name:      "TFJob",
 		rolesKey:  "tfReplicaSpecs",
 		roleTypes: []string{"Chief", "Evaluator", "Master", "PS", "Worker"},
+		deciders:  "a Chief, a Master or a Worker",
 		container: "tensorflow",
 		portName:  "tfjob-port",
 		port:      2222,
@@ -50,6 +51,21 @@ func (tfJob) specOf(j *Job, roles replicaSpecs, policy runPolicy) kindSpec {
 }
 
 func (s *tfJobSpec) shared() (replicaSpecs, *policies) { return s.Roles, &s.policies }
+
+func (s *tfJobSpec) check(r *reader, job *Job, spec *place) {
+	oneOf(r, spec.Key("successPolicy"), s.SuccessPolicy, successAllWorkers)
+	roles := spec.Key(tfJob{}.traits().rolesKey)
+	chief, master := job.Role(roleChief) != nil, job.Role(roleMaster) != nil
+	if chief && master {
+		r.refuse(roles, "has both a Chief and a Master; keep one of them")
+	}
+	if (chief || master) && job.AllWorkers {
+		r.inform(spec.Key("successPolicy"), Ignored, "has no effect in a job with a Chief or a Master, whose success ends the job")
+	}
+	if job.DynamicWorker && (chief || master) {
+		r.warn(spec.Key("enableDynamicWorker"), Changed, "gives a Chief or a Master a TF_CONFIG with no peers in it, as on a cluster")
+	}
+}
 
 func (s *tfJobSpec) apply(j *Job) {
 	j.AllWorkers = s.SuccessPolicy == successAllWorkers

@@ -1,0 +1,145 @@
+package document
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+)
+
+var plainKey = regexp.MustCompile(`^[\w-]+$`)
+
+// Place is a path into a document. It need not exist there: then its Node is
+// nil, and its Line is that of the nearest value that does.
+type Place struct {
+	Node   *Node
+	Line   int
+	parent *Place
+	key    string
+	index  int // -1 in a map
+}
+
+// Root is the place of a whole document.
+func Root(node *Node) *Place { return &Place{Node: node, Line: node.Line} }
+
+// Key goes down through maps.
+func (p *Place) Key(keys ...string) *Place {
+	for _, key := range keys {
+		child := &Place{Line: p.Line, parent: p, key: key, index: -1}
+		if p.Node != nil {
+			if i, ok := p.Node.index[key]; ok {
+				child.Node, child.Line = p.Node.fields[i].value, p.Node.fields[i].line
+			}
+		}
+		p = child
+	}
+	return p
+}
+
+// Index goes down into a list.
+func (p *Place) Index(i int) *Place {
+	child := &Place{Line: p.Line, parent: p, index: i}
+	if i < p.Len() {
+		child.Node, child.Line = p.Node.items[i], p.Node.items[i].Line
+	}
+	return child
+}
+
+// Len is the length of the list here, or 0.
+func (p *Place) Len() int {
+	if p.Node == nil {
+		return 0
+	}
+	return len(p.Node.items)
+}
+
+// Keys are those of the map here, in the file's order.
+func (p *Place) Keys() []string {
+	if p.Node == nil {
+		return nil
+	}
+	keys := make([]string, len(p.Node.fields))
+	for i, f := range p.Node.fields {
+		keys[i] = f.key
+	}
+	return keys
+}
+
+// Is reports whether there is a value of that kind here.
+func (p *Place) Is(kind Kind) bool { return p.Node != nil && p.Node.Kind == kind }
+
+// Set reports whether there is a value here, other than null.
+func (p *Place) Set() bool { return p.Node != nil && p.Node.Kind != Null }
+
+// Text is the scalar here as it was written, or "".
+func (p *Place) Text() string {
+	if !p.Set() {
+		return ""
+	}
+	return p.Node.Text
+}
+
+// Misspelling looks at the first key of this path that is absent, and finds an
+// unknown key beside it that resembles it. written is nil if there is none.
+func (p *Place) Misspelling() (written *Place, meant string) {
+	if p.Node != nil {
+		return nil, ""
+	}
+	for p.parent.Node == nil {
+		p = p.parent
+	}
+	unknown := slices.DeleteFunc(p.parent.Keys(), func(key string) bool { return p.parent.Key(key).Node.known })
+	if key := Closest(p.key, unknown); key != "" {
+		return p.parent.Key(key), p.key
+	}
+	return nil, ""
+}
+
+// Name is the last key of the path.
+func (p *Place) Name() string { return p.key }
+
+// Path reads like "spec.containers[0].resources.limits[nvidia.com/gpu]".
+func (p *Place) Path() string {
+	var places []*Place
+	for ; p.parent != nil; p = p.parent {
+		places = append(places, p)
+	}
+	path := ""
+	for _, step := range slices.Backward(places) {
+		switch key := shorten(step.key); {
+		case step.index >= 0:
+			path += "[" + strconv.Itoa(step.index) + "]"
+		case !plainKey.MatchString(key):
+			path += "[" + key + "]"
+		case path == "":
+			path = key
+		default:
+			path += "." + key
+		}
+	}
+	return path
+}
+
+// Break records that the value here is unusable, so that what follows from that needn't be reported.
+func (p *Place) Break() {
+	if p.Node != nil {
+		p.Node.broken = true
+	}
+	for ; p != nil; p = p.parent {
+		if p.Node != nil {
+			p.Node.damaged = true
+		}
+	}
+}
+
+// Broken reports whether the value here, or one that holds it, is unusable.
+func (p *Place) Broken() bool {
+	for ; p != nil; p = p.parent {
+		if p.Node != nil && p.Node.broken {
+			return true
+		}
+	}
+	return false
+}
+
+// Damaged reports whether the value here is broken, or holds one that is.
+func (p *Place) Damaged() bool { return p.Broken() || (p.Node != nil && p.Node.damaged) }

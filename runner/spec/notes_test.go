@@ -1,0 +1,76 @@
+package spec
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tfrun/tfrun/runner/spec/internal/document"
+)
+
+func TestNotes(t *testing.T) {
+	note := func(line int, field, treatment string, warning bool, says string) Note {
+		return Note{File: "job.yaml", Line: line, Field: field, Treatment: treatment, Warning: warning, Message: says}
+	}
+	for name, test := range map[string]struct {
+		text string
+		want Note
+	}{
+		"unknown field":    {inContainer("comand: [a]"), note(14, containerPath+".comand", Unknown, true, `did you mean "command"`)},
+		"field case":       {inWorker("RestartPolicy: Never"), note(14, workerPath+".RestartPolicy", Unknown, true, `"restartPolicy"`)},
+		"unknown role":     {inRoles(roleLine("Cheif", "")), note(14, rolesPath+".Cheif", Unknown, true, `did you mean "Chief"`)},
+		"empty role":       {inRoles("PS:"), note(14, rolesPath+".PS", Ignored, true, "empty")},
+		"duplicate key":    {inWorker("replicas: 3"), note(14, workerPath+".replicas", Changed, true, "line 8")},
+		"pod policy":       {inPod("restartPolicy: OnFailure"), note(14, podPath+".restartPolicy", Changed, true, "Never")},
+		"same pod policy":  {inPod("restartPolicy: Never"), note(14, podPath+".restartPolicy", Changed, false, "same")},
+		"never succeeds":   {inWorker("restartPolicy: Always"), note(14, workerPath+".restartPolicy", Changed, true, "never succeed")},
+		"plain sidecar":    {inPod("- {name: b, image: b}"), note(14, podPath+".containers[1]", Changed, true, "for ever")},
+		"old policy place": {inSpec("backoffLimit: 2"), note(14, "spec.backoffLimit", Changed, true, "spec.runPolicy.backoffLimit")},
+		"old version":      {edit("/v1", "/v1beta2"), note(1, "apiVersion", Changed, true, "kubeflow.org/v1")},
+		"generateName":     {edit("name: mnist", "generateName: m-"), note(4, "metadata.generateName", Changed, false, "m-x7k2p")},
+		"long pod name":    {edit("mnist", strings.Repeat("m", 60)), note(7, workerPath, Changed, true, "63")},
+		"zero ttl":         {inSpec("runPolicy: {ttlSecondsAfterFinished: 0}"), note(14, "spec.runPolicy.ttlSecondsAfterFinished", Ignored, false, "history")},
+		"minAvailable":     {inSpec("runPolicy: {schedulingPolicy: {minAvailable: 1}}"), note(14, "spec.runPolicy.schedulingPolicy.minAvailable", Ignored, false, "whole gang")},
+		"service account":  {inPod("serviceAccountName: a"), note(14, podPath+".serviceAccountName", Ignored, false, "no account")},
+		"nested field":     {inContainer("securityContext: {procMount: Unmasked}"), note(14, containerPath+".securityContext.procMount", Ignored, false, "/proc")},
+		"volume":           {inPod("volumes: [{name: a, nfs: {server: s, path: /}}]"), note(14, podPath+".volumes[0].nfs", Ignored, true, "hostPath")},
+		"other GPU":        {inContainer("resources: {limits: {amd.com/gpu: 1}}"), note(14, containerPath+".resources.limits[amd.com/gpu]", Ignored, true, "nvidia.com/gpu")},
+		"millibytes":       {inContainer("resources: {limits: {memory: 512m}}"), note(14, containerPath+".resources.limits.memory", Changed, true, `"Mi"`)},
+		"other kind":       {base + "---\nkind: Service\n", note(15, "kind", Ignored, false, "Service")},
+		"Latin-1":          {base + "# caf\xe9\n", note(14, "", Changed, true, "UTF-8")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			notes := mustLoad(t, test.text).Notes
+			if len(notes) == 1 && strings.Contains(notes[0].Message, test.want.Message) {
+				notes[0].Message = test.want.Message
+			}
+			if diff := cmp.Diff([]Note{test.want}, notes); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
+
+func TestSupportTableHasEveryField(t *testing.T) {
+	required := []reflect.Type{
+		reflect.TypeFor[runPolicy](), reflect.TypeFor[SchedulingPolicy](), reflect.TypeFor[replicaSpec](),
+		reflect.TypeFor[corev1.PodSpec](), reflect.TypeFor[corev1.Container](),
+		reflect.TypeFor[corev1.VolumeMount](), reflect.TypeFor[corev1.Volume](),
+	}
+	for _, k := range kinds {
+		required = append(required, reflect.TypeOf(k.newSpec()).Elem())
+	}
+	for _, typ := range required {
+		if supportTable[typ] == nil {
+			t.Errorf("%v is not in the table", typ)
+		}
+	}
+	for typ, rows := range supportTable {
+		if diff := cmp.Diff(sortedKeys(document.Fields(typ)), sortedKeys(rows)); diff != "" {
+			t.Errorf("%v (-type +table):\n%s", typ, diff)
+		}
+	}
+}

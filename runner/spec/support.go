@@ -1,0 +1,185 @@
+package spec
+
+import (
+	"reflect"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tfrun/tfrun/runner/spec/internal/document"
+)
+
+// support says what tfrun does with one field.
+type support struct {
+	treatment string // "" for a field that works as on a cluster
+	reason    string
+	warning   bool
+}
+
+func ignored(reason string) support { return support{treatment: Ignored, reason: reason} }
+
+var (
+	handled = support{}
+
+	noPlacement      = ignored("every replica runs on this machine")
+	noPriority       = ignored("tfrun's queue doesn't use a cluster's priorities")
+	noServiceAccount = ignored("there is no Kubernetes API here, so no account and no token")
+	noClusterDNS     = ignored("peers' names come from a hosts file, and other names from the engine's resolver")
+	noSecurityModule = ignored("the engine's own SELinux and AppArmor settings apply")
+	noWindows        = ignored("tfrun runs Linux containers only")
+	noDeviceClaims   = ignored("there are no device claims here; ask for nvidia.com/gpu under limits")
+	noHostPort       = ignored("no port of a replica is published on the host")
+	noMountOption    = ignored("the engine's default mount options apply")
+	noVolume         = support{Ignored, "tfrun can't supply this kind of volume, so the job won't find its files; use a hostPath", true}
+)
+
+// supportTable has every field of each type in it. A type that is reached only
+// through handled fields, and is not in it, is handled whole.
+var supportTable = map[reflect.Type]map[string]support{
+	reflect.TypeFor[tfJobSpec](): {
+		"tfReplicaSpecs": handled, "runPolicy": handled, "successPolicy": handled, "enableDynamicWorker": handled,
+		// These four are read as fields of runPolicy, with a note that says so.
+		"backoffLimit": handled, "activeDeadlineSeconds": handled, "cleanPodPolicy": handled, "ttlSecondsAfterFinished": handled,
+	},
+	reflect.TypeFor[runPolicy](): {
+		"backoffLimit": handled, "activeDeadlineSeconds": handled, "schedulingPolicy": handled,
+		"cleanPodPolicy":          ignored("tfrun stops every replica after the verdict, and keeps the logs"),
+		"ttlSecondsAfterFinished": ignored("a run's history stays until it is removed"),
+		"suspend":                 ignored("tfrun up always runs the job"),
+		"managedBy":               ignored("tfrun runs the job itself"),
+	},
+	reflect.TypeFor[SchedulingPolicy](): {
+		"minAvailable":           ignored("tfrun always starts the whole gang or none of it"),
+		"minResources":           ignored("tfrun reserves what the replicas request"),
+		"queue":                  ignored("tfrun has one queue"),
+		"priorityClass":          noPriority,
+		"scheduleTimeoutSeconds": ignored("a job waits in tfrun's queue until it fits"),
+	},
+	reflect.TypeFor[replicaSpec]():            {"replicas": handled, "restartPolicy": handled, "template": handled},
+	reflect.TypeFor[corev1.PodTemplateSpec](): {"metadata": handled, "spec": handled},
+	reflect.TypeFor[corev1.PodSpec](): {
+		"containers": handled, "initContainers": handled, "volumes": handled, "securityContext": handled,
+		"hostNetwork": handled, "hostPID": handled, "hostIPC": handled, "hostname": handled, "hostAliases": handled,
+		"terminationGracePeriodSeconds": handled,
+		// Replaced by the role's, and refused, as on a cluster.
+		"restartPolicy": handled, "ephemeralContainers": handled,
+
+		"resources": {Changed, "the pod's requests are reserved, but only its containers' own limits are enforced", false},
+		"overhead":  {Changed, "is added to the pod's request, though there is no RuntimeClass that needs it", false},
+
+		"nodeSelector": noPlacement, "nodeName": noPlacement, "affinity": noPlacement,
+		"tolerations": noPlacement, "topologySpreadConstraints": noPlacement,
+		"priorityClassName": noPriority, "priority": noPriority, "preemptionPolicy": noPriority,
+		"serviceAccountName": noServiceAccount, "serviceAccount": noServiceAccount, "automountServiceAccountToken": noServiceAccount,
+		"dnsPolicy": noClusterDNS, "dnsConfig": noClusterDNS, "subdomain": noClusterDNS,
+		"resourceClaims":        noDeviceClaims,
+		"os":                    noWindows,
+		"activeDeadlineSeconds": ignored("a pod has no deadline of its own here; set the job's runPolicy.activeDeadlineSeconds"),
+		"imagePullSecrets":      ignored("images are pulled with your own Docker credentials"),
+		"schedulerName":         ignored("tfrun schedules the gang itself"),
+		"schedulingGroup":       ignored("tfrun schedules the gang itself"),
+		"schedulingGates":       ignored("there is no controller here to lift a gate"),
+		"readinessGates":        ignored("there is no controller here to set a pod's conditions"),
+		"evictionResponders":    ignored("there is no controller here to answer an eviction"),
+		"runtimeClassName":      ignored("the engine's default runtime is used"),
+		"enableServiceLinks":    ignored("there are no Services here to make variables from"),
+		"shareProcessNamespace": ignored("each container sees only its own processes"),
+		"hostUsers":             ignored("the engine's own user namespace setting applies"),
+		"setHostnameAsFQDN":     ignored("the host name is the pod's name, or its hostname field"),
+		"hostnameOverride":      ignored("the host name is the pod's name, or its hostname field"),
+	},
+	reflect.TypeFor[corev1.PodSecurityContext](): {
+		"runAsUser": handled, "runAsGroup": handled, "runAsNonRoot": handled, "fsGroup": handled,
+		"supplementalGroups": handled, "sysctls": handled, "seccompProfile": handled,
+		"seLinuxOptions": noSecurityModule, "seLinuxChangePolicy": noSecurityModule, "appArmorProfile": noSecurityModule,
+		"windowsOptions":           noWindows,
+		"supplementalGroupsPolicy": ignored("the groups that the image gives the user are always kept"),
+		"fsGroupChangePolicy":      ignored("tfrun changes the owner of no existing file"),
+	},
+	reflect.TypeFor[corev1.Container](): {
+		"name": handled, "image": handled, "imagePullPolicy": handled, "command": handled, "args": handled,
+		"workingDir": handled, "ports": handled, "env": handled, "envFrom": handled, "resources": handled,
+		"volumeMounts": handled, "restartPolicy": handled, "securityContext": handled, "stdin": handled, "tty": handled,
+		"startupProbe": handled, "livenessProbe": handled, "readinessProbe": handled, "lifecycle": handled,
+		"terminationMessagePath": handled, "terminationMessagePolicy": handled,
+		"stdinOnce":          ignored("nothing attaches to a container's input"),
+		"resizePolicy":       ignored("a running container is never resized"),
+		"restartPolicyRules": ignored("the role's restartPolicy decides every restart"),
+		"volumeDevices":      ignored("there are no block volumes here"),
+	},
+	reflect.TypeFor[corev1.ContainerPort](): {
+		"name": handled, "containerPort": handled, "protocol": handled, "hostPort": noHostPort, "hostIP": noHostPort,
+	},
+	reflect.TypeFor[corev1.EnvVarSource](): {
+		"fieldRef": handled, "resourceFieldRef": handled, "configMapKeyRef": handled, "secretKeyRef": handled,
+		"fileKeyRef": {Ignored, "tfrun doesn't read variables from a volume's files", true},
+	},
+	reflect.TypeFor[corev1.ResourceRequirements](): {"limits": handled, "requests": handled, "claims": noDeviceClaims},
+	reflect.TypeFor[corev1.Lifecycle](): {
+		"postStart": handled, "preStop": handled, "stopSignal": ignored("the image's stop signal is used"),
+	},
+	reflect.TypeFor[corev1.SecurityContext](): {
+		"runAsUser": handled, "runAsGroup": handled, "runAsNonRoot": handled, "privileged": handled, "capabilities": handled,
+		"readOnlyRootFilesystem": handled, "allowPrivilegeEscalation": handled, "seccompProfile": handled,
+		"seLinuxOptions": noSecurityModule, "appArmorProfile": noSecurityModule, "windowsOptions": noWindows,
+		"procMount": ignored("/proc is masked as the engine does by default"),
+	},
+	reflect.TypeFor[corev1.VolumeMount](): {
+		"name": handled, "mountPath": handled, "readOnly": handled, "subPath": handled, "subPathExpr": handled,
+		"mountPropagation": noMountOption, "recursiveReadOnly": noMountOption, "bindMountOptions": noMountOption,
+	},
+	// A Volume is a name and the fields of a VolumeSource.
+	reflect.TypeFor[corev1.Volume](): {
+		"name": handled, "hostPath": handled, "emptyDir": handled,
+		"configMap": noVolume, "secret": noVolume, "projected": noVolume, "downwardAPI": noVolume,
+		"persistentVolumeClaim": noVolume, "ephemeral": noVolume, "csi": noVolume, "image": noVolume, "gitRepo": noVolume,
+		"nfs": noVolume, "cephfs": noVolume, "glusterfs": noVolume, "rbd": noVolume, "iscsi": noVolume, "fc": noVolume,
+		"awsElasticBlockStore": noVolume, "gcePersistentDisk": noVolume, "azureDisk": noVolume, "azureFile": noVolume,
+		"cinder": noVolume, "flexVolume": noVolume, "flocker": noVolume, "photonPersistentDisk": noVolume,
+		"portworxVolume": noVolume, "quobyte": noVolume, "scaleIO": noVolume, "storageos": noVolume, "vsphereVolume": noVolume,
+	},
+	reflect.TypeFor[corev1.EmptyDirVolumeSource](): {
+		"medium": handled, "sizeLimit": handled, "mode": ignored("an emptyDir's mode is always 0777"),
+	},
+}
+
+// noteFields gives a note for each field at or below v that is set, and that tfrun doesn't handle.
+func (r *reader) noteFields(v reflect.Value, at *place) {
+	switch v = reflect.Indirect(v); v.Kind() {
+	case reflect.Slice:
+		for i := range min(v.Len(), at.Len()) {
+			r.noteFields(v.Index(i), at.Index(i))
+		}
+	case reflect.Map:
+		for _, key := range at.Keys() {
+			r.noteFields(v.MapIndex(reflect.ValueOf(key).Convert(v.Type().Key())), at.Key(key))
+		}
+	case reflect.Struct:
+		if v.Type() == reflect.TypeFor[metav1.ObjectMeta]() {
+			r.noteTemplateMetadata(at)
+			return
+		}
+		fields := document.Fields(v.Type())
+		for _, key := range at.Keys() {
+			index, known := fields[key]
+			if !known || v.FieldByIndex(index).IsZero() {
+				continue
+			}
+			if s := supportTable[v.Type()][key]; s == handled {
+				r.noteFields(v.FieldByIndex(index), at.Key(key))
+			} else {
+				fieldAt := at.Key(key)
+				r.note(Note{Line: fieldAt.Line, Field: fieldAt.Path(), Treatment: s.treatment, Message: s.reason, Warning: s.warning})
+			}
+		}
+	default:
+	}
+}
+
+func (r *reader) noteTemplateMetadata(at *place) {
+	for _, key := range []string{"name", "generateName", "namespace"} {
+		if at.Key(key).Text() != "" {
+			r.inform(at.Key(key), Ignored, "a pod is named after its job, role and index, and is in the job's namespace")
+		}
+	}
+}
