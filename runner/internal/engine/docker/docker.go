@@ -1,0 +1,133 @@
+// Package docker runs containers on a Docker Engine, through its API.
+//
+// It assumes no file system in common with the daemon, and needs no registry
+// for anything of its own.
+package docker
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/system"
+	"github.com/docker/docker/client"
+
+	"github.com/tfrun/tfrun/runner/internal/engine"
+)
+
+// parallelism bounds the requests that one call has open at a time.
+const parallelism = 8
+
+// Engine is a handle on one Docker daemon.
+type Engine struct {
+	endpoint Endpoint
+	dir      string
+	api      *client.Client
+	// fresh opens a connection for each request. A daemon that is shutting down
+	// refuses new connections, but still answers on old ones.
+	fresh       *client.Client
+	pullSilence time.Duration
+
+	info atomic.Pointer[system.Info]
+	// filesApart is set once the daemon has failed to see a file in dir.
+	filesApart atomic.Bool
+	locks      sync.Map // of *sync.Mutex, by the name of what is being changed
+	seen       observations
+}
+
+var _ engine.Engine = (*Engine)(nil)
+
+// Open returns a handle without contacting the daemon. dir is a private scratch
+// directory, made on demand; it may be empty if no container will be created.
+func Open(endpoint Endpoint, dir string) (*Engine, error) {
+	api, err := endpoint.connect(true)
+	if err != nil {
+		return nil, err
+	}
+	fresh, err := endpoint.connect(false)
+	if err != nil {
+		return nil, err
+	}
+	return &Engine{endpoint: endpoint, dir: dir, api: api, fresh: fresh, pullSilence: 2 * time.Minute}, nil
+}
+
+// Close drops idle connections. Containers keep running.
+func (e *Engine) Close() error { return e.api.Close() }
+
+// Info describes the daemon's machine, which may be a virtual one.
+func (e *Engine) Info(ctx context.Context) (_ engine.Info, err error) {
+	ctx, done := e.within(ctx, quick)
+	defer done(&err)
+	info, err := e.readInfo(ctx, e.api)
+	if err != nil {
+		return engine.Info{}, err
+	}
+	if info.OSType != "linux" {
+		return engine.Info{}, fmt.Errorf("the Docker daemon at %s runs %s containers; switch it to Linux containers", e.endpoint.Host, info.OSType)
+	}
+	result := engine.Info{
+		Version:     info.ServerVersion,
+		CPUs:        info.NCPU,
+		MemoryBytes: info.MemTotal,
+		Isolated:    true,
+		Warnings:    droppedLimits(info),
+	}
+	if !e.endpoint.local() {
+		// Cloned machines share a daemon id.
+		result.Machine = info.ID + "/" + info.Name
+	}
+	return result, nil
+}
+
+func droppedLimits(info *system.Info) []string {
+	var warnings []string
+	if !info.MemoryLimit {
+		warnings = append(warnings, "memory limits are not enforced: Docker has no memory cgroup on this machine")
+	} else if !info.SwapLimit {
+		warnings = append(warnings, "memory limits don't cover swap: the kernel does no swap accounting")
+	}
+	if !info.CPUCfsQuota {
+		warnings = append(warnings, "CPU limits are not enforced: Docker has no CPU cgroup on this machine")
+	}
+	return warnings
+}
+
+func (e *Engine) readInfo(ctx context.Context, api *client.Client) (*system.Info, error) {
+	info, err := api.Info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	e.info.Store(&info)
+	return &info, nil
+}
+
+// knownInfo is the daemon's latest description of itself, which is slow to get.
+func (e *Engine) knownInfo(ctx context.Context) (*system.Info, error) {
+	if info := e.info.Load(); info != nil {
+		return info, nil
+	}
+	return e.readInfo(ctx, e.api)
+}
+
+// lock serialises this process's changes to one named thing.
+func (e *Engine) lock(name string) (unlock func()) {
+	entry, _ := e.locks.LoadOrStore(name, new(sync.Mutex))
+	mu := entry.(*sync.Mutex)
+	mu.Lock()
+	return mu.Unlock
+}
+
+func labelled(key, value string) filters.Args {
+	return filters.NewArgs(filters.Arg("label", key+"="+value))
+}
+
+// below reports whether path is dir or inside it, and returns the rest of it.
+// Both are clean and absolute.
+func below(dir, path string) (rest string, ok bool) {
+	rest, ok = strings.CutPrefix(path+"/", strings.TrimSuffix(dir, "/")+"/")
+	return strings.TrimSuffix(rest, "/"), ok
+}

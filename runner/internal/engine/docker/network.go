@@ -1,0 +1,142 @@
+package docker
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"math/bits"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/network"
+
+	"github.com/tfrun/tfrun/runner/internal/engine"
+)
+
+const mtuOption = "com.docker.network.driver.mtu"
+
+// pools are where subnets come from, in order. They lie outside Docker's own
+// pools, in which one small subnet would spoil a whole /16.
+var pools = []netip.Prefix{
+	netip.MustParsePrefix("10.213.0.0/16"),
+	netip.MustParsePrefix("172.16.0.0/16"),
+	netip.MustParsePrefix("198.19.0.0/16"),
+}
+
+func networkName(run string) string { return "tfrun-" + run }
+
+// CreateNetwork gives a run a bridge network that no route or other network overlaps.
+func (e *Engine) CreateNetwork(ctx context.Context, run string, replicas int) (_ netip.Prefix, err error) {
+	ctx, done := e.within(ctx, slow)
+	defer done(&err)
+	defer e.lock(networkName(run))()
+	var taken []netip.Prefix
+	if e.endpoint.local() {
+		if taken, err = hostRoutes(); err != nil {
+			return netip.Prefix{}, fmt.Errorf("reading this machine's routes: %w", err)
+		}
+	}
+	for {
+		networks, err := e.api.NetworkList(ctx, network.ListOptions{})
+		if err != nil {
+			return netip.Prefix{}, err
+		}
+		for _, n := range networks {
+			own := subnets(n)
+			if n.Name == networkName(run) && len(own) > 0 {
+				return own[0], nil
+			}
+			taken = append(taken, own...)
+		}
+		// A random place keeps processes that race from choosing alike.
+		subnet, ok := freeSubnet(replicas, taken, rand.Uint32())
+		if !ok {
+			return netip.Prefix{}, fmt.Errorf("no subnet for %d replicas is free in %v; remove unused networks (`docker network prune`), or use --network host", replicas, pools)
+		}
+		switch err := e.addNetwork(ctx, run, subnet); {
+		case err == nil:
+			return subnet, nil
+		case says(err, "overlap") || cerrdefs.IsConflict(err):
+			taken = append(taken, subnet)
+		default:
+			return netip.Prefix{}, fmt.Errorf("creating the network %s: %w", networkName(run), err)
+		}
+	}
+}
+
+// freeSubnet finds the smallest subnet that holds the replicas and overlaps
+// nothing taken, searching each pool from a place that offset chooses.
+func freeSubnet(replicas int, taken []netip.Prefix, offset uint32) (netip.Prefix, bool) {
+	// The subnet's own address, the gateway and broadcast make three more.
+	hostBits := bits.Len(uint(max(replicas, 1) + 2))
+	for _, pool := range pools {
+		if hostBits > 32-pool.Bits() {
+			continue
+		}
+		base := binary.BigEndian.Uint32(pool.Addr().AsSlice())
+		slots := uint32(1) << (32 - pool.Bits() - hostBits)
+		for i := range slots {
+			var addr [4]byte
+			binary.BigEndian.PutUint32(addr[:], base+((offset+i)%slots)<<hostBits)
+			subnet := netip.PrefixFrom(netip.AddrFrom4(addr), 32-hostBits)
+			if !slices.ContainsFunc(taken, subnet.Overlaps) {
+				return subnet, true
+			}
+		}
+	}
+	return netip.Prefix{}, false
+}
+
+func subnets(n network.Inspect) []netip.Prefix {
+	var result []netip.Prefix
+	for _, config := range n.IPAM.Config {
+		if subnet, err := netip.ParsePrefix(config.Subnet); err == nil && subnet.Addr().Is4() {
+			result = append(result, subnet)
+		}
+	}
+	return result
+}
+
+func (e *Engine) addNetwork(ctx context.Context, run string, subnet netip.Prefix) error {
+	bridge, err := e.defaultBridge(ctx)
+	if err != nil {
+		return err
+	}
+	options := network.CreateOptions{
+		Driver: "bridge",
+		Labels: map[string]string{engine.LabelRun: run},
+		IPAM:   &network.IPAM{Config: []network.IPAMConfig{{Subnet: subnet.String(), Gateway: subnet.Addr().Next().String()}}},
+	}
+	// The daemon applies its MTU setting only to its own bridge; behind a VPN,
+	// downloads stall without it.
+	if mtu := bridge.Options[mtuOption]; mtu != "" {
+		options.Options = map[string]string{mtuOption: mtu}
+	}
+	_, err = e.api.NetworkCreate(ctx, networkName(run), options)
+	return err
+}
+
+// restoreNetwork makes a pod's network again if it is gone: a prune takes one
+// on which nothing runs at that moment.
+func (e *Engine) restoreNetwork(ctx context.Context, c engine.Container) error {
+	if isMember(c) || !c.Pod.Subnet.IsValid() {
+		return nil
+	}
+	name := networkName(c.ID.Run)
+	defer e.lock(name)()
+	if _, err := e.api.NetworkInspect(ctx, name, network.InspectOptions{}); !cerrdefs.IsNotFound(err) {
+		return err
+	}
+	if err := e.addNetwork(ctx, c.ID.Run, c.Pod.Subnet); err != nil {
+		return fmt.Errorf("the network %s was removed, and making it again failed: %w", name, err)
+	}
+	return nil
+}
+
+// defaultBridge is zero on a daemon that has none.
+func (e *Engine) defaultBridge(ctx context.Context) (network.Inspect, error) {
+	bridge, err := e.api.NetworkInspect(ctx, network.NetworkBridge, network.InspectOptions{})
+	return bridge, ignoreNotFound(err)
+}
