@@ -172,6 +172,13 @@ func TestLimitsAreNamed(t *testing.T) {
 	}
 }
 
+func TestEndlessProblemsAreCounted(t *testing.T) {
+	_, err := loadText(inContainer("args: [" + strings.Repeat("1,", maxProblems+7) + "]"))
+	problems := problemsOf(t, err)
+	wantEqual(t, "count", len(problems), maxProblems+1)
+	wantEqual(t, "last", problems[len(problems)-1].Error(), "job.yaml: has 7 more problems, past the limit of 1000 that are listed")
+}
+
 func TestControlCharactersAreNotEchoed(t *testing.T) {
 	const key = `"a\e[2J\n\u202e": 1`
 	notes, err := Load([]File{{"a\x1b.yaml", []byte(inSpec(key))}}, Options{})

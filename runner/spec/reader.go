@@ -15,18 +15,27 @@ import (
 
 type place = document.Place
 
-var placeholder = regexp.MustCompile(`\{\{.*\}\}|\$\{\w+.*\}|^\$\w+$|<[\w -]+>`)
+// maxProblems keeps a file that is wrong throughout from filling the terminal.
+const maxProblems = 1000
+
+var placeholder = regexp.MustCompile(`\{\{.*\}\}|\$\{\w+.*\}|^\$\w+$|<[^<>]+>`)
 
 // reader gathers the problems and notes of one file.
 type reader struct {
 	file     string
 	problems []*Problem
 	notes    []Note
+	// omitted counts the problems past maxProblems.
+	omitted int
 }
 
 // refuse reports a problem, unless it follows from a value that could not be read.
 func (r *reader) refuse(at *place, format string, args ...any) {
 	if at.Broken() {
+		return
+	}
+	if len(r.problems) >= maxProblems {
+		r.omitted++
 		return
 	}
 	message := fmt.Sprintf(format, args...)
@@ -92,6 +101,9 @@ func collect(readers []*reader) ([]Note, error) {
 		slices.SortStableFunc(r.notes, func(a, b Note) int { return cmp.Compare(a.Line, b.Line) })
 		notes = append(notes, r.notes...)
 		slices.SortStableFunc(r.problems, func(a, b *Problem) int { return cmp.Compare(a.Line, b.Line) })
+		if r.omitted > 0 {
+			r.refuseLine(0, "has %d more problems, past the limit of %d that are listed", r.omitted, maxProblems)
+		}
 		for _, problem := range r.problems {
 			problems = append(problems, problem)
 		}

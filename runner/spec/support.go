@@ -30,7 +30,7 @@ var (
 	noDeviceClaims   = ignored("there are no device claims here; ask for nvidia.com/gpu under limits")
 	noHostPort       = ignored("no port of a replica is published on the host")
 	noMountOption    = ignored("the engine's default mount options apply")
-	noVolume         = support{Ignored, "tfrun can't supply this kind of volume, so the job won't find its files; use a hostPath", true}
+	noVolume         = support{Changed, "tfrun can't supply this kind of volume, and mounts an empty one that ends with the run; use a hostPath", true}
 )
 
 // supportTable has every field of each type in it. A type that is reached only

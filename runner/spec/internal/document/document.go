@@ -14,6 +14,8 @@ const (
 	MaxTextBytes = 32 << 20
 )
 
+const space = " \t\n"
+
 // Kind is the JSON type of a value.
 type Kind int
 
@@ -51,12 +53,16 @@ type field struct {
 	value *Node
 	// shadowed is the line of an earlier entry with this key, which this one replaced.
 	shadowed int
+	// merged is set for an entry that came through "<<". Replacing one of those is no mistake.
+	merged bool
 }
 
 // set adds an entry to a map. The last of two with one key wins.
 func (n *Node) set(f field) {
 	if i, ok := n.index[f.key]; ok {
-		f.shadowed = n.fields[i].line
+		if !n.fields[i].merged {
+			f.shadowed = n.fields[i].line
+		}
 		n.fields[i] = f
 		return
 	}
@@ -106,7 +112,6 @@ func Parse(data []byte) File {
 }
 
 func startsLikeJSON(text []byte) bool {
-	const space = " \t\n"
 	rest, ok := bytes.CutPrefix(bytes.TrimLeft(text, space), []byte("{"))
 	return ok && bytes.HasPrefix(bytes.TrimLeft(rest, space), []byte(`"`))
 }

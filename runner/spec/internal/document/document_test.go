@@ -18,6 +18,7 @@ func TestValuesAreReadAsKubectlReadsThem(t *testing.T) {
 		"{1: a, yes: b, 0x10: c}",
 		"a: |\n  yes\nb: >-\n  1\n",
 		"a: 1\na: 2\n",
+		"a: &a {p: 1}\nb: {p: 2, <<: *a}\n",
 		"a: &a {p: 1, q: 1}\nb: &b {q: 2, r: 2}\nc: {<<: [*a, *b], p: 3}\nd: {'<<': 1}\n",
 	} {
 		file := Parse([]byte(text))

@@ -22,7 +22,7 @@ func parseJSON(text []byte) ([]*Node, *Error) {
 	p := &jsonParser{text: text, decoder: json.NewDecoder(bytes.NewReader(text)), line: 1}
 	p.decoder.UseNumber()
 	var documents []*Node
-	for len(bytes.TrimSpace(text[p.offset:])) > 0 {
+	for len(bytes.TrimLeft(text[p.offset:], space)) > 0 {
 		node, err := p.value(0)
 		if err != nil {
 			return documents, err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -109,7 +110,6 @@ func (c *converter) convert(source *yaml.Node, depth int) (*Node, *Error) {
 }
 
 func (c *converter) fillMap(node *Node, pairs []*yaml.Node, depth int) *Error {
-	var merged []*Node
 	for i := 0; i+1 < len(pairs); i += 2 {
 		key, err := c.convert(pairs[i], depth)
 		if err != nil {
@@ -127,12 +127,15 @@ func (c *converter) fillMap(node *Node, pairs []*yaml.Node, depth int) *Error {
 		case pairs[i].ShortTag() != "!!merge":
 			node.set(field{key: keyText(key), line: key.Line, value: value})
 		case value.Kind == List:
-			merged = append(merged, value.items...)
+			err = merge(node, key.Line, value.items...)
 		default:
-			merged = append(merged, value)
+			err = merge(node, key.Line, value)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return merge(node, merged)
+	return nil
 }
 
 // keyText is the string that a key becomes in JSON.
@@ -143,16 +146,19 @@ func keyText(key *Node) string {
 	return key.Text
 }
 
-// merge applies "<<": a map's own keys win, and then the earlier source.
-func merge(node *Node, sources []*Node) *Error {
-	for _, source := range sources {
+// merge applies the "<<" on a line. The earlier source wins. As in kubectl, and
+// unlike in the YAML standard, it also replaces the map's own keys above it.
+func merge(node *Node, line int, sources ...*Node) *Error {
+	for _, source := range slices.Backward(sources) {
 		if source.Kind != Map {
 			return &Error{Line: source.Line, Message: `"<<" merges only maps; give it an alias of a map, or a list of those`}
 		}
 		for _, f := range source.fields {
-			if _, ok := node.index[f.key]; !ok {
-				node.set(f)
+			if i, ok := node.index[f.key]; ok && !node.fields[i].merged {
+				f.line = line
 			}
+			f.merged = true
+			node.set(f)
 		}
 	}
 	return nil
