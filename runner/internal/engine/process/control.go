@@ -113,7 +113,7 @@ func (e *Engine) Remove(ctx context.Context, name string) error {
 	if _, err := c.settle(); err != nil {
 		return ignoreAbsence(err)
 	}
-	// One rename takes it away whole. That needs no room for a new directory on a full disk.
+	// One rename takes it away whole, and needs no room on a full disk.
 	trash := filepath.Join(runDir(e.opts.Dir, c.ID.Run), "tmp", fileName(c.name+"."+c.Marker))
 	if err := os.Rename(c.dir, trash); errors.Is(err, fs.ErrNotExist) {
 		return removeTree(c.dir)
