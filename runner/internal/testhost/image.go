@@ -24,14 +24,6 @@ func (h *Host) Import(t testing.TB, tag string, rootfs io.Reader, changes ...str
 	must(t, h.importImage(tag, rootfs, changes...))
 }
 
-// BusyboxRootFS returns the files of Busybox, for images that differ only in their settings.
-func BusyboxRootFS(t testing.TB) io.Reader {
-	t.Helper()
-	rootfs, err := busyboxRootFS()
-	must(t, err)
-	return rootfs
-}
-
 func (h *Host) importImage(tag string, rootfs io.Reader, changes ...string) error {
 	args := []string{"import"}
 	for _, change := range changes {
