@@ -220,10 +220,9 @@ func watch(f *Fixture) {
 	ctx, cancel := context.WithCancel(f.Ctx)
 	defer cancel()
 	hints, ended := make(chan struct{}, 1), make(chan struct{})
-	watcher := f.open()
 	go func() {
 		defer close(ended)
-		watcher.Watch(ctx, f.RunID, func() {
+		f.Engine.Watch(ctx, f.RunID, func() {
 			select {
 			case hints <- struct{}{}:
 			default:

@@ -25,6 +25,7 @@ const retryPause = 5 * time.Millisecond
 // So whenever a caller dies, the next finds the lock held, or the start
 // recorded, or that nothing has happened.
 func (e *Engine) Start(ctx context.Context, spec engine.Container) error {
+	defer e.wakeWatches()
 	c, err := e.container(spec.ID.Name())
 	if err != nil {
 		return err
@@ -101,6 +102,7 @@ func (e *Engine) signal(name string, sig unix.Signal) error {
 
 // Remove returns once the container's processes and files are gone.
 func (e *Engine) Remove(ctx context.Context, name string) error {
+	defer e.wakeWatches()
 	c, err := e.container(name)
 	if err != nil {
 		return ignoreAbsence(err)

@@ -21,6 +21,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-multierror"
@@ -39,7 +40,11 @@ type Options struct {
 }
 
 // Engine runs containers as plain processes.
-type Engine struct{ opts Options }
+type Engine struct {
+	opts Options
+	// watches has a chan struct{} for each Watch, which is told of starts and removals.
+	watches sync.Map
+}
 
 var _ engine.Engine = (*Engine)(nil)
 

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
@@ -148,6 +149,17 @@ func TestProgressBarShowsBeforeItsLineEnds(t *testing.T) {
 	c := f.Script(`while :; do printf '\r50%%'; sleep 0.02; done`)
 	f.Launch(c)
 	f.AwaitOutput(c, "\r50%")
+}
+
+func TestWatchSeesAnotherHandlesContainers(t *testing.T) {
+	f, opts := newFixture(t)
+	var hints atomic.Int32
+	go process.Open(opts).Watch(f.Ctx, f.RunID, func() { hints.Add(1) })
+	c := f.Script(enginetest.Idle)
+	f.Launch(c)
+	f.Until("a hint of the start", func() bool { return hints.Load() == 1 })
+	f.Must(f.Engine.Kill(f.Ctx, c.ID.Name()))
+	f.Until("a hint of the exit", func() bool { return hints.Load() == 2 })
 }
 
 func TestDial(t *testing.T) {

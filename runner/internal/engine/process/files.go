@@ -63,7 +63,17 @@ func (e *Engine) tempDir(run string) (string, error) {
 }
 
 // makeOnce makes a directory appear whole, unless it is there already.
-func (e *Engine) makeOnce(run, dir string, fill func(dir string) error) error {
+func (e *Engine) makeOnce(run, dir string, fill func(dir string) error) (err error) {
+	// RemoveRun of another run may take a parent away while it is still empty.
+	for range 5 {
+		if err = e.tryMakeOnce(run, dir, fill); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return err
+}
+
+func (e *Engine) tryMakeOnce(run, dir string, fill func(dir string) error) error {
 	if _, err := os.Stat(dir); err == nil {
 		return nil
 	}

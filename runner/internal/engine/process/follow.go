@@ -15,15 +15,18 @@ import (
 )
 
 const (
-	watchPoll = 50 * time.Millisecond
+	// watchPoll finds what other handles have started or removed.
+	watchPoll = 500 * time.Millisecond
 	// A log is looked at less often the longer it has been silent.
 	minLogPoll = 5 * time.Millisecond
 	maxLogPoll = 100 * time.Millisecond
 )
 
-// Watch looks for starts on a timer, and learns of each exit by waiting for its shim's lock.
+// Watch learns of each exit by waiting for its shim's lock.
 func (e *Engine) Watch(ctx context.Context, run string, changed func()) {
-	exits := make(chan struct{}, 1)
+	exits, wake := make(chan struct{}, 1), make(chan struct{}, 1)
+	e.watches.Store(wake, nil)
+	defer e.watches.Delete(wake)
 	ticker := time.NewTicker(watchPoll)
 	defer ticker.Stop()
 	var known map[string]bool
@@ -57,6 +60,7 @@ func (e *Engine) Watch(ctx context.Context, run string, changed func()) {
 			return
 		case <-exits:
 			changed()
+		case <-wake:
 		case <-ticker.C:
 		}
 	}
@@ -67,8 +71,18 @@ func (c *container) awaitShim(exits chan<- struct{}) {
 	if lock, err := c.lock(unix.LOCK_SH); err == nil {
 		_ = lock.Close()
 	}
+	nudge(exits)
+}
+
+func (e *Engine) wakeWatches() {
+	for wake := range e.watches.Range {
+		nudge(wake.(chan struct{}))
+	}
+}
+
+func nudge(c chan<- struct{}) {
 	select {
-	case exits <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
