@@ -1,0 +1,129 @@
+package lifecycle
+
+import (
+	"slices"
+
+	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/pod"
+	"github.com/tfrun/tfrun/store"
+)
+
+// drive asks the engine for whatever brings it in line with the record.
+func (s *step) drive() {
+	s.removeStrays()
+	ending := s.run.Leaving != "" || s.run.Verdict != nil && !s.draining()
+	for _, r := range s.replicas {
+		if ending || r.ended() || r.Renewal != nil {
+			s.stopPod(r)
+		} else {
+			s.stopUnhealthy(r)
+		}
+		s.signal(r)
+	}
+	if ending && s.release() {
+		return
+	}
+
+	for _, r := range s.replicas {
+		s.tidy(r)
+	}
+	if ending {
+		return
+	}
+	s.renewPods()
+	active := slices.DeleteFunc(slices.Clone(s.replicas), func(r *replica) bool { return r.ended() || r.Renewal != nil })
+	created := true
+	for _, r := range active {
+		created = s.create(r) && created
+	}
+	// A gang starts only once all of it exists, so that it can still be undone.
+	if s.run.Launching && !created {
+		return
+	}
+	starting := false
+	for _, r := range active {
+		starting = s.start(r) || starting
+	}
+	s.run.Launching = s.run.Launching && starting
+}
+
+// draining reports whether a job that has succeeded still waits for its workers.
+func (s *step) draining() bool {
+	verdict := s.run.Verdict
+	if verdict.Phase != store.Succeeded || s.seen.Desire.Cancel != nil {
+		return false
+	}
+	return slices.ContainsFunc(s.replicas, func(r *replica) bool {
+		return (r.Role == "worker" || r.Role == "evaluator") && !r.ended() && r.Renewal == nil
+	}) && !s.reached(verdict.At.Add(s.job.Drain))
+}
+
+// create reports whether all of a replica's planned containers exist already.
+func (s *step) create(r *replica) bool {
+	created := true
+	for i := range r.Attempts {
+		a := &r.Attempts[i]
+		if _, exists := s.containers[r.nameOf(a)]; !exists && a.State == store.AttemptPlanned {
+			s.act(Create, r, a)
+			created = false
+		}
+	}
+	return created
+}
+
+// start starts the containers whose turn has come, and reports whether there were any.
+func (s *step) start(r *replica) bool {
+	starting, turn := false, true
+	for _, slot := range r.slots {
+		a := r.latest(slot.Name)
+		c, exists := s.containers[r.nameOf(a)]
+		if a.State == store.AttemptPlanned && exists && (turn || r.hasStarted(slot.Name)) && s.reached(a.NotBefore) {
+			a.State = store.AttemptStarting
+		}
+		if a.State == store.AttemptStarting && c.State == engine.Created {
+			s.act(Start, r, a)
+			starting = true
+		}
+		turn = turn && s.letsNextStart(r, slot, a)
+	}
+	return starting
+}
+
+func (s *step) letsNextStart(r *replica, slot pod.Slot, a *store.Attempt) bool {
+	running, health := a.State == store.AttemptRunning, s.seen.Health[r.nameOf(a)]
+	switch slot.Kind {
+	case pod.Holder:
+		return running
+	case pod.Init:
+		return a.State == store.AttemptExited && !r.failed(*a)
+	case pod.Sidecar:
+		return running && health.Started
+	}
+	return slot.PostStart() == nil || health.Hooked || r.hasStarted(slot.Name) && !running
+}
+
+// renewPods plans new pods for the replicas whose old ones are gone.
+func (s *step) renewPods() {
+	gangWaits := slices.ContainsFunc(s.replicas, func(r *replica) bool { return r.Renewal != nil && r.Renewal.Gang && !s.gone(r) })
+	for _, r := range s.replicas {
+		if r.Renewal == nil || s.run.Verdict != nil || gangWaits || !s.gone(r) || !s.reached(r.Renewal.NotBefore) {
+			continue
+		}
+		s.run.Launching = s.run.Launching || r.Renewal.Gang
+		// What would have been a restart in place keeps its volumes.
+		if !r.restartsInPlace() {
+			id := engine.ID{Run: r.run, Role: r.Role, Index: r.Index}
+			s.Actions = append(s.Actions, Action{Verb: RemoveVolumes, ID: id, Scratch: r.Scratch})
+			r.Scratch++
+		}
+		r.planPod()
+	}
+}
+
+// gone reports whether the engine has no container of the replica.
+func (s *step) gone(r *replica) bool {
+	return !r.has(func(a store.Attempt) bool {
+		_, exists := s.containers[r.nameOf(&a)]
+		return exists || a.State != store.AttemptExited
+	})
+}

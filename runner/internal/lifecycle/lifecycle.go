@@ -1,0 +1,193 @@
+// Package lifecycle decides what happens next to a run. It is pure: the
+// supervisor observes, calls Next, stores the new record, and only then acts.
+//
+// Actions follow from the record and the observation alone, so one that was
+// lost in a crash is simply asked for again.
+package lifecycle
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/pod"
+	"github.com/tfrun/tfrun/runner/spec"
+	"github.com/tfrun/tfrun/store"
+)
+
+// Job is a job together with how this run of it is to be handled.
+type Job struct {
+	*spec.Job
+	Options
+	// Isolated is the engine's: without it, no pod has a holder.
+	Isolated bool
+}
+
+// Options are the user's choices for one run. They are stored with it.
+type Options struct {
+	RestartGang bool          `json:"restartGang,omitempty"`
+	Drain       time.Duration `json:"drain,omitempty"`
+}
+
+// Observed is all that is known beyond the record.
+type Observed struct {
+	Desire store.Desire
+	// Snapshot is nil if the engine wasn't asked, or didn't answer.
+	Snapshot *engine.Snapshot
+	// Logged names the containers whose output is all stored.
+	Logged map[string]bool
+	// Health is by container name.
+	Health map[string]Health
+	// Fault is a failure that isn't the job's own, and ends the run.
+	Fault *Fault
+	// Released says that the engine has nothing left of the run.
+	Released bool
+	// GaveUp says that the engine has been waited for long enough.
+	GaveUp bool
+}
+
+// Health is what the hooks and probes of a running container have found.
+type Health struct {
+	Hooked  bool // its postStart hook is done
+	Started bool // its startup probe has passed too
+	Ready   bool
+	// Reason, if set, is why the container must be stopped.
+	Reason, Message string
+	// GraceSeconds is the failed probe's own grace period.
+	GraceSeconds *int64
+}
+
+// Fault is a failure of an engine, a node or tfrun.
+type Fault struct{ Reason, Message string }
+
+// Step is the outcome of one decision.
+type Step struct {
+	Record  store.Record
+	Events  []store.Event
+	Actions []Action
+	// Wake is when to decide again even if nothing is observed, or zero.
+	Wake time.Time
+}
+
+// Action is one thing to ask of the engine. Those of one replica must be done
+// in their order; the rest may run at once.
+type Action struct {
+	Verb Verb
+	ID   engine.ID
+	// Name is the container's. It is not ID.Name() for a stray.
+	Name string
+	// KillAt is, for Stop, when the container will be killed.
+	KillAt time.Time
+	// Scratch is, for RemoveVolumes, the store.Replica.Scratch that they were made for.
+	Scratch int
+	// Event is to be recorded once the action is done.
+	Event *store.Event
+}
+
+// Verb is a kind of action.
+type Verb string
+
+// The actions. Release removes all that the engine has of the run.
+const (
+	Create        Verb = "create"
+	Start         Verb = "start"
+	Stop          Verb = "stop"
+	Kill          Verb = "kill"
+	Remove        Verb = "remove"
+	RemoveVolumes Verb = "remove the volumes of"
+	Release       Verb = "release"
+)
+
+// Next takes a run one step on. It leaves its arguments as they are.
+func Next(job Job, record store.Record, seen Observed, now time.Time) Step {
+	s := begin(job, record, now)
+	s.observe(seen)
+
+	if fault := seen.Fault; fault != nil {
+		s.failFrom(*fault)
+	}
+	if s.run.Admitted && seen.Snapshot != nil {
+		s.checkEpoch()
+		s.recordStarts()
+		s.recordExits()
+	}
+	s.checkDeadline(now)
+	s.checkCancel()
+
+	switch {
+	case !s.run.Admitted:
+		s.finishUnadmitted()
+	case seen.Snapshot == nil:
+		s.run.Finished = s.run.Finished || s.run.Verdict != nil && seen.GaveUp
+	default:
+		s.drive()
+	}
+	s.derivePhases()
+	return s.Step
+}
+
+// step is one decision in the making.
+type step struct {
+	Step
+	job        Job
+	run        *store.Run
+	replicas   []*replica
+	seen       Observed
+	containers map[string]engine.Status
+	now        time.Time
+	// engineRestarted makes every exit of this step an interruption.
+	engineRestarted bool
+}
+
+func begin(job Job, record store.Record, now time.Time) *step {
+	s := &step{job: job, now: now}
+	s.Record = store.Record{Run: record.Run, Replicas: slices.Clone(record.Replicas)}
+	s.run = &s.Record.Run
+	s.run.Conditions = slices.Clone(s.run.Conditions)
+
+	slots := map[string][]pod.Slot{}
+	for i := range job.Roles {
+		slots[job.Roles[i].Name] = pod.Slots(job.Job, &job.Roles[i], job.Isolated)
+	}
+	for i := range s.Record.Replicas {
+		r := &s.Record.Replicas[i]
+		r.Attempts = slices.Clone(r.Attempts)
+		s.replicas = append(s.replicas, &replica{Replica: r, run: s.run.ID, role: job.Role(r.Role), slots: slots[r.Role]})
+	}
+	return s
+}
+
+func (s *step) observe(seen Observed) {
+	s.seen = seen
+	s.containers = map[string]engine.Status{}
+	if seen.Snapshot != nil {
+		for _, c := range seen.Snapshot.Containers {
+			s.containers[c.Name] = c
+		}
+	}
+}
+
+func (s *step) act(verb Verb, r *replica, a *store.Attempt) {
+	action := Action{Verb: verb, ID: r.id(a), Name: r.nameOf(a)}
+	if a.Stop != nil {
+		action.KillAt = a.Stop.KillAt
+	}
+	s.Actions = append(s.Actions, action)
+}
+
+// reached reports whether it is time, and otherwise asks to be woken then.
+func (s *step) reached(at time.Time) bool {
+	if !s.now.Before(at) {
+		return true
+	}
+	if s.Wake.IsZero() || at.Before(s.Wake) {
+		s.Wake = at
+	}
+	return false
+}
+
+// seconds converts a number from a manifest, which may be large enough to overflow.
+func seconds(n int64) time.Duration {
+	const century = 100 * 365 * 24 * 60 * 60
+	return time.Duration(min(n, century)) * time.Second
+}

@@ -1,0 +1,99 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tfrun/tfrun/runner/internal/pod"
+	"github.com/tfrun/tfrun/store"
+)
+
+const (
+	// usualGrace is Kubernetes' default.
+	usualGrace = 30 * time.Second
+	// shortGrace is for replicas whose work is over: a PS usually ignores the
+	// signal, and must not cost every run the usual grace.
+	shortGrace = 2 * time.Second
+	// GraceAfterHook is kept for the signal when a preStop hook uses up the rest.
+	GraceAfterHook = 2 * time.Second
+)
+
+// stopPod decides to end every container of a replica.
+func (s *step) stopPod(r *replica) {
+	grace := shortGrace
+	if s.run.Leaving != "" || s.run.Verdict != nil && s.run.Verdict.Phase == store.Cancelled {
+		grace = usualGrace
+	}
+	for i := range r.Attempts {
+		switch a := &r.Attempts[i]; a.State {
+		case store.AttemptPlanned, store.AttemptStarting:
+			a.State = store.AttemptAbandoned
+		case store.AttemptRunning:
+			s.stopAttempt(r, a, store.Stop{Reason: ReasonStopped}, nil, grace)
+		}
+	}
+	if s.run.Verdict != nil && !r.ended() && r.quiet() {
+		r.Phase, r.Renewal = store.ReplicaStopped, nil
+	}
+}
+
+func (s *step) stopUnhealthy(r *replica) {
+	for i := range r.Attempts {
+		a := &r.Attempts[i]
+		if health := s.seen.Health[r.nameOf(a)]; a.State == store.AttemptRunning && health.Reason != "" {
+			s.stopAttempt(r, a, store.Stop{Reason: health.Reason, Message: health.Message}, health.GraceSeconds, usualGrace)
+		}
+	}
+}
+
+// stopAttempt records the decision to stop. A later one can only bring the kill forward.
+func (s *step) stopAttempt(r *replica, a *store.Attempt, stop store.Stop, ownGrace *int64, grace time.Duration) {
+	slot := r.slot(a.Container)
+	if set := cmp.Or(ownGrace, r.role.Template.Spec.TerminationGracePeriodSeconds); set != nil {
+		grace = seconds(*set)
+	}
+	if slot.PreStop() != nil && grace > 0 {
+		grace += GraceAfterHook
+	}
+	stop.At, stop.KillAt = s.now, s.now.Add(grace)
+	if c := s.seen.Desire.Cancel; c != nil && !c.KillAt.IsZero() && c.KillAt.Before(stop.KillAt) {
+		stop.KillAt = c.KillAt
+	}
+
+	switch {
+	case a.Stop == nil:
+		a.Stop = &stop
+		if stop.Reason != ReasonStopped {
+			s.replicaEvent(r, a, stop.Reason, stop.Message).Warning = true
+		}
+		if slot.Kind != pod.Holder {
+			left := max(stop.KillAt.Sub(s.now), 0).Round(time.Second)
+			s.replicaEvent(r, a, "Stopping", fmt.Sprintf("stopping, with %s of grace", left))
+		}
+	case stop.KillAt.Before(a.Stop.KillAt):
+		sooner := *a.Stop
+		sooner.KillAt = stop.KillAt
+		a.Stop = &sooner
+	}
+}
+
+// signal carries out a replica's stops. Sidecars go after what was started
+// later than they were, and the holder goes last.
+func (s *step) signal(r *replica) {
+	laterStopping := false
+	for _, slot := range slices.Backward(r.slots) {
+		a := r.latest(slot.Name)
+		if a == nil || a.State != store.AttemptRunning || a.Stop == nil {
+			continue
+		}
+		switch {
+		case slot.Kind == pod.Holder && !laterStopping, s.reached(a.Stop.KillAt):
+			s.act(Kill, r, a)
+		case slot.Kind == pod.Main, slot.Kind == pod.Plain, !laterStopping:
+			s.act(Stop, r, a)
+		}
+		laterStopping = true
+	}
+}

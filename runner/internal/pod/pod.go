@@ -1,0 +1,136 @@
+// Package pod turns a pod template into engine-neutral containers, doing what
+// the kubelet would. It is pure.
+package pod
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/spec"
+	"github.com/tfrun/tfrun/store"
+)
+
+// defaultShmSize is a cluster's, small as it is: a job that needs more fails there too.
+const defaultShmSize = 64 << 20
+
+// Gang is a job as one run has placed it.
+type Gang struct {
+	Job *spec.Job
+	Local
+	// Replicas are the run's, in their order.
+	Replicas []store.Replica
+	// Subnet is zero on the host's network.
+	Subnet netip.Prefix
+	// Allocatable is each node's capacity, which stands in for a limit that isn't set.
+	Allocatable map[string]corev1.ResourceList
+}
+
+// Local is what this machine supplies in place of a cluster. It is stored with the run.
+type Local struct {
+	// Isolated is the engine's.
+	Isolated bool `json:"isolated"`
+	// Images pins each reference of the job to one image.
+	Images map[string]Image `json:"images,omitempty"`
+}
+
+// Image is the image that a reference stood for when the run was submitted.
+type Image struct {
+	ID   string `json:"id"`
+	User string `json:"user,omitempty"`
+}
+
+// pod is one replica of a gang.
+type pod struct {
+	*Gang
+	replica  spec.Replica
+	record   *store.Replica
+	position int
+	role     *spec.Role
+	spec     *corev1.PodSpec
+}
+
+func (g *Gang) pod(r spec.Replica) pod {
+	position := slices.IndexFunc(g.Replicas, func(record store.Replica) bool { return record.Role == r.Role && record.Index == r.Index })
+	role := g.Job.Role(r.Role)
+	return pod{Gang: g, replica: r, record: &g.Replicas[position], position: position, role: role, spec: &role.Template.Spec}
+}
+
+// Container describes one attempt of one container.
+func (g *Gang) Container(id engine.ID) (engine.Container, error) {
+	p := g.pod(spec.Replica{Role: id.Role, Index: id.Index})
+	slots := Slots(g.Job, p.role, g.Isolated)
+	slot := slots[slices.IndexFunc(slots, func(s Slot) bool { return s.Name == id.Container })]
+
+	c := engine.Container{ID: id, Pod: p.shared(id)}
+	var err error
+	if slot.Kind == Holder {
+		c.Mounts, err = p.memoryMounts(id.Run)
+		return c, err
+	}
+	source := slot.Container
+	env, err := p.env(id.Run, slot)
+	if err != nil {
+		return c, fmt.Errorf("container %s: %w", slot.Name, err)
+	}
+	if c.Mounts, err = p.mounts(id.Run, source, env); err != nil {
+		return c, fmt.Errorf("container %s: %w", slot.Name, err)
+	}
+	if c.Security, err = p.security(source); err != nil {
+		return c, fmt.Errorf("container %s: %w", slot.Name, err)
+	}
+
+	c.Image = cmp.Or(g.Images[source.Image].ID, source.Image)
+	c.Command, c.Args, c.Env = env.expandAll(source.Command), env.expandAll(source.Args), env.list()
+	c.WorkingDir, c.Stdin, c.TTY = source.WorkingDir, source.Stdin, source.TTY
+	c.MessagePath = cmp.Or(source.TerminationMessagePath, corev1.TerminationMessagePathDefault)
+	c.CPURequestMilli = source.Resources.Requests.Cpu().MilliValue()
+	c.CPULimitMilli = source.Resources.Limits.Cpu().MilliValue()
+	c.MemoryLimit = source.Resources.Limits.Memory().Value()
+	c.GPUs = p.gpus(slots, slot)
+	return c, nil
+}
+
+// gpus gives a container its share of the replica's cards. An init container
+// ends before the next one starts, so the cards that it had are used again.
+func (p pod) gpus(slots []Slot, of Slot) []string {
+	cards := p.record.GPUs
+	for _, slot := range slots {
+		limit := slot.Container.Resources.Limits[spec.ResourceGPU]
+		count := int(min(limit.Value(), int64(len(cards))))
+		if slot.Name == of.Name {
+			return cards[:count]
+		}
+		if slot.Kind != Init {
+			cards = cards[count:]
+		}
+	}
+	return nil
+}
+
+// shared describes what the containers of the pod have in common.
+func (p pod) shared(id engine.ID) engine.Pod {
+	shared := engine.Pod{
+		Hostname: p.hostname(),
+		Subnet:   p.Subnet,
+		Hosts:    p.hosts(),
+		ShmSize:  defaultShmSize,
+		HostPID:  p.spec.HostPID,
+		HostIPC:  p.spec.HostIPC,
+		Sysctls:  p.sysctls(),
+	}
+	if p.Subnet.IsValid() {
+		shared.Address = p.address(p.position)
+	}
+	for _, a := range p.record.Attempts {
+		if a.Container == engine.Holder {
+			id.Container, id.Attempt = engine.Holder, a.Number
+			shared.Holder = id.Name()
+		}
+	}
+	return shared
+}

@@ -1,0 +1,121 @@
+package pod
+
+import (
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/spec"
+)
+
+// VolumeNames lists the volumes that a replica's pod may have in its engine.
+func VolumeNames(job *spec.Job, r spec.Replica, scratch int) []string {
+	var names []string
+	for _, v := range job.Role(r.Role).Template.Spec.Volumes {
+		names = append(names, volumeName(r, scratch, v.Name))
+	}
+	return names
+}
+
+func volumeName(r spec.Replica, scratch int, name string) string {
+	return fmt.Sprintf("%s.%s.%d", r, name, scratch)
+}
+
+// inMemory reports whether a volume must stay off the disk.
+func inMemory(v corev1.Volume) bool {
+	return v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumMemory
+}
+
+// memoryMounts are the holder's: a memory volume lasts only while it is mounted.
+func (p pod) memoryMounts(run string) ([]engine.Mount, error) {
+	var mounts []engine.Mount
+	for _, v := range p.spec.Volumes {
+		if !inMemory(v) {
+			continue
+		}
+		mount, err := p.source(run, v)
+		if err != nil {
+			return nil, fmt.Errorf("volume %s: %w", v.Name, err)
+		}
+		mount.Path, mount.ReadOnly = "/volumes/"+v.Name, false
+		mounts = append(mounts, mount)
+	}
+	return mounts, nil
+}
+
+func (p pod) mounts(run string, c *corev1.Container, env *environment) ([]engine.Mount, error) {
+	var mounts []engine.Mount
+	for _, m := range c.VolumeMounts {
+		v := p.spec.Volumes[slices.IndexFunc(p.spec.Volumes, func(v corev1.Volume) bool { return v.Name == m.Name })]
+		mount, err := p.source(run, v)
+		if err == nil {
+			mount.SubPath, err = subPath(m, env)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("volume %s: %w", v.Name, err)
+		}
+		mount.Path, mount.ReadOnly = path.Join("/", m.MountPath), mount.ReadOnly || m.ReadOnly
+		mounts = append(mounts, mount)
+	}
+	return mounts, nil
+}
+
+var reference = regexp.MustCompile(`\$\([^)]*\)`)
+
+func subPath(m corev1.VolumeMount, env *environment) (string, error) {
+	if m.SubPathExpr == "" {
+		return m.SubPath, nil
+	}
+	for _, ref := range reference.FindAllString(m.SubPathExpr, -1) {
+		if value := env.expand(ref); value == ref || value == "" {
+			return "", fmt.Errorf("subPathExpr uses %s, which is unset or empty; set it in the container's env", ref)
+		}
+	}
+	expanded := env.expand(m.SubPathExpr)
+	if !filepath.IsLocal(expanded) {
+		return "", fmt.Errorf("subPathExpr %q leads out of the volume; it must give a relative path without ..", m.SubPathExpr)
+	}
+	return expanded, nil
+}
+
+// source is what stands behind a volume, as a mount with no path yet.
+func (p pod) source(_ string, v corev1.Volume) (engine.Mount, error) {
+	if v.HostPath != nil {
+		made := v.HostPath.Type == nil || *v.HostPath.Type == corev1.HostPathUnset || *v.HostPath.Type == corev1.HostPathDirectoryOrCreate
+		return engine.Mount{HostPath: v.HostPath.Path, MakeDir: made}, nil
+	}
+	volume := &engine.Volume{Name: volumeName(p.replica, p.record.Scratch, v.Name), Memory: inMemory(v), Mode: fs.ModePerm}
+	if group := p.podSecurity().FSGroup; group != nil {
+		volume.Group, volume.Mode = int(*group), volume.Mode|fs.ModeSetgid
+	}
+	if v.EmptyDir != nil && volume.Memory {
+		volume.Size = p.memoryVolumeSize(v.EmptyDir)
+	}
+	return engine.Mount{Volume: volume}, nil
+}
+
+// memoryVolumeSize is the least of the node's memory, the pod's limit and the volume's own.
+func (p pod) memoryVolumeSize(dir *corev1.EmptyDirVolumeSource) int64 {
+	node := p.Allocatable[p.record.Node]
+	sizes := []int64{node.Memory().Value(), 0}
+	for _, c := range p.spec.Containers {
+		if c.Resources.Limits.Memory().IsZero() {
+			sizes[1] = 0
+			break
+		}
+		sizes[1] += c.Resources.Limits.Memory().Value()
+	}
+	if dir.SizeLimit != nil {
+		sizes = append(sizes, dir.SizeLimit.Value())
+	}
+	if sizes = slices.DeleteFunc(sizes, func(size int64) bool { return size == 0 }); len(sizes) == 0 {
+		return 0
+	}
+	return slices.Min(sizes)
+}
