@@ -1,0 +1,119 @@
+package runner
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tfrun/tfrun/runner/internal/exitcode"
+	"github.com/tfrun/tfrun/runner/internal/supervisor"
+	"github.com/tfrun/tfrun/store"
+)
+
+// Find gives the run id for an id, a name or namespace/name. A name means its
+// live run, else its latest.
+func (r *Runner) Find(job string) (id string, err error) {
+	err = r.home.Store.View(func(tx *store.Tx) error {
+		runs, err := candidates(tx, job)
+		if err != nil {
+			return err
+		}
+		live := slices.DeleteFunc(slices.Clone(runs), func(run store.Run) bool { return run.Finished })
+		switch {
+		case len(runs) == 0:
+			return exitcode.Errorf(exitcode.BadInput, "no job %q in %s. `tfrun ps -a` lists those there are", job, r.home.Dir)
+		case len(live) == 0:
+			id = slices.MaxFunc(runs, byAge).ID
+		case len(live) == 1:
+			id = live[0].ID
+		default:
+			var ids []string
+			for _, run := range live {
+				ids = append(ids, fmt.Sprintf("%s (%s/%s, %s)", run.ID, run.Namespace, run.Name, run.Phase))
+			}
+			return exitcode.Errorf(exitcode.BadInput, "%q matches several live runs. Give one's id: %s", job, strings.Join(ids, ", "))
+		}
+		return nil
+	})
+	return id, err
+}
+
+func candidates(tx *store.Tx, job string) ([]store.Run, error) {
+	if isRunID(job) && !strings.Contains(job, "/") {
+		run, err := tx.Run(job)
+		if errors.Is(err, store.ErrNotFound) {
+			return nil, nil
+		}
+		return []store.Run{run}, err
+	}
+	if namespace, name, qualified := strings.Cut(job, "/"); qualified {
+		return tx.RunsNamed(name, namespace)
+	}
+	return tx.RunsNamed(job, "")
+}
+
+func isRunID(job string) bool { return job != "" && job[0] >= '0' && job[0] <= '9' }
+
+func byAge(a, b store.Run) int { return cmp.Compare(a.Sequence, b.Sequence) }
+
+// stored is a run's record, with the setup that it was submitted with.
+type stored struct {
+	store.Record
+	setup *supervisor.Setup
+}
+
+func read(tx *store.Tx, id string) (run stored, err error) {
+	if run.Record, err = tx.Record(id); err == nil {
+		err = tx.Setup(id, &run.setup)
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		err = exitcode.Errorf(exitcode.BadInput, "run %s has been removed", id)
+	}
+	return run, err
+}
+
+func (r *Runner) load(id string) (run stored, err error) {
+	err = r.home.Store.View(func(tx *store.Tx) error {
+		run, err = read(tx, id)
+		return err
+	})
+	return run, err
+}
+
+// replica finds a replica by its name, in any letter case.
+func (run stored) replica(name string) (*store.Replica, error) {
+	for i := range run.Replicas {
+		if strings.EqualFold(run.Replicas[i].Name(), name) {
+			return &run.Replicas[i], nil
+		}
+	}
+	var known []string
+	for _, role := range run.setup.Job.Roles {
+		switch {
+		case role.Replicas == 1:
+			known = append(known, role.Name+"-0")
+		case role.Replicas > 1:
+			known = append(known, fmt.Sprintf("%s-0 to %[1]s-%d", role.Name, role.Replicas-1))
+		}
+	}
+	return nil, exitcode.Errorf(exitcode.BadInput, "%s has no replica %q. It has %s", run.Run.Name, name, strings.Join(known, ", "))
+}
+
+// container checks a container's name against some replicas. An empty one means the main container.
+func (run stored) container(name string, replicas ...store.Replica) (string, error) {
+	name = cmp.Or(name, run.setup.Job.MainContainer())
+	var known []string
+	for _, replica := range replicas {
+		pod := run.setup.Job.Role(replica.Role).Template.Spec
+		for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
+			known = append(known, c.Name)
+		}
+	}
+	if slices.Contains(known, name) {
+		return name, nil
+	}
+	slices.Sort(known)
+	return "", exitcode.Errorf(exitcode.BadInput, "-c: there is no container %q. Choose from %s", name, strings.Join(slices.Compact(known), ", "))
+}

@@ -1,0 +1,54 @@
+// Package node finds out where a job can run: the engine, and its machine's
+// CPUs, memory and GPUs.
+package node
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/engine/docker"
+	"github.com/tfrun/tfrun/runner/internal/engine/process"
+	"github.com/tfrun/tfrun/runner/internal/exitcode"
+)
+
+// The kinds of engine.
+const (
+	Docker  = "docker"
+	Process = "process"
+)
+
+// Engine says how to reach an engine. It is stored with each run, so that any
+// later process reaches the same one, whatever its own environment.
+type Engine struct {
+	Kind   string           `json:"kind"`
+	Docker *docker.Endpoint `json:"docker,omitempty"`
+	// WorkDir is where the process engine runs a container that names no directory.
+	WorkDir string `json:"workDir,omitempty"`
+}
+
+// FindEngine reads this process's environment for an engine of that kind. The
+// process engine isolates nothing, so it is never the default.
+func FindEngine(kind string) (Engine, error) {
+	switch kind {
+	case "", Docker:
+		endpoint, err := docker.FindEndpoint()
+		return Engine{Kind: Docker, Docker: &endpoint}, err
+	case Process:
+		dir, err := os.Getwd()
+		return Engine{Kind: Process, WorkDir: dir}, err
+	}
+	return Engine{}, exitcode.Errorf(exitcode.BadInput, "--engine: this tfrun has no engine %q; use %s or %s", kind, Docker, Process)
+}
+
+// Open connects for one run. The engine may use dir, and the process engine
+// gives environ to its programs.
+func (e Engine) Open(dir string, environ []string) (engine.Engine, error) {
+	switch e.Kind {
+	case Docker:
+		return docker.Open(*e.Docker, dir)
+	case Process:
+		return process.Open(process.Options{Dir: dir, WorkDir: e.WorkDir, Environ: environ}), nil
+	}
+	return nil, fmt.Errorf("the run uses the engine %q, which this tfrun lacks; upgrade it", e.Kind)
+}

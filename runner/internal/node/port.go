@@ -1,0 +1,37 @@
+package node
+
+import (
+	"errors"
+	"math/rand/v2"
+	"net"
+	"strconv"
+)
+
+// The range lies below the kernel's own, so no outgoing connection takes a
+// port between its choice and its use.
+const (
+	firstPort = 20000
+	portCount = 12000
+)
+
+// FreePorts picks ports that are neither taken nor in use on this machine. It
+// starts at random, since other stores' reservations can't be seen.
+func FreePorts(count int, taken map[int]bool) ([]int, error) {
+	var ports []int
+	start := rand.IntN(portCount)
+	for i := 0; i < portCount && len(ports) < count; i++ {
+		if port := firstPort + (start+i)%portCount; !taken[port] && PortIsFree(port) {
+			ports = append(ports, port)
+		}
+	}
+	if len(ports) < count {
+		return nil, errors.New("too few ports are free for the job's replicas; end other jobs that use the host's network")
+	}
+	return ports, nil
+}
+
+// PortIsFree reports whether a program could listen on the port now.
+func PortIsFree(port int) bool {
+	listener, err := net.Listen("tcp", ":"+strconv.Itoa(port))
+	return err == nil && listener.Close() == nil
+}

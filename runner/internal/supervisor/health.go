@@ -1,0 +1,57 @@
+package supervisor
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/health"
+	"github.com/tfrun/tfrun/runner/internal/lifecycle"
+	"github.com/tfrun/tfrun/runner/internal/pod"
+	"github.com/tfrun/tfrun/store"
+)
+
+// monitorHealth runs the hooks and probes of each container for as long as it is meant to run.
+func (s *supervisor) monitorHealth(ctx context.Context) {
+	for id, a := range s.attempts {
+		name := id.Name()
+		cancel, monitored := s.monitored[name]
+		wanted := a.State == store.AttemptRunning && a.Stop == nil
+		switch {
+		case wanted && !monitored:
+			ctx, cancel := context.WithCancel(ctx)
+			s.monitored[name] = cancel
+			go s.target(id).Monitor(ctx, a.StartedAt, func(h lifecycle.Health) {
+				s.inbox.update(func(seen *lifecycle.Observed) { seen.Health[name] = h })
+			})
+		case monitored && !wanted:
+			cancel()
+			delete(s.monitored, name)
+		}
+	}
+}
+
+// stop sends the stop signal, after the preStop hook if there is one.
+func (s *supervisor) stop(ctx context.Context, action lifecycle.Action) error {
+	target := s.target(action.ID)
+	if target.Slot.PreStop() == nil {
+		return s.engine.Stop(ctx, action.Name)
+	}
+	go func() {
+		hookCtx, cancel := context.WithDeadline(ctx, action.KillAt.Add(-lifecycle.GraceAfterHook))
+		defer cancel()
+		target.PreStop(hookCtx)
+		_ = s.engine.Stop(ctx, action.Name) // the kill follows in any case
+	}()
+	return nil
+}
+
+func (s *supervisor) target(id engine.ID) health.Target {
+	slots := pod.Slots(s.setup.Job, s.setup.Job.Role(id.Role), s.setup.Local.Isolated)
+	return health.Target{
+		Engine: s.engine,
+		Name:   id.Name(),
+		Slot:   slots[slices.IndexFunc(slots, func(slot pod.Slot) bool { return slot.Name == id.Container })],
+		Warn:   func(reason, message string) { s.warn(id, reason, message) },
+	}
+}

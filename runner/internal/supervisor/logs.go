@@ -1,0 +1,101 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/lifecycle"
+	"github.com/tfrun/tfrun/runner/internal/logfile"
+	"github.com/tfrun/tfrun/store"
+)
+
+const (
+	logRetryPause = 250 * time.Millisecond
+	// logRetries bounds failures in a row, other than an engine that is away.
+	logRetries = 8
+)
+
+// followLogs begins to store the output of each started container that isn't followed yet.
+func (s *supervisor) followLogs(ctx context.Context, snapshot *engine.Snapshot) {
+	exists := map[string]bool{}
+	for _, c := range snapshot.Containers {
+		exists[c.Name] = true
+	}
+	for id, a := range s.attempts {
+		if name := id.Name(); a.Started() && exists[name] && !s.followed[name] {
+			s.followed[name] = true
+			go s.storeLogs(ctx, id, a.Reason != lifecycle.ReasonStartError && id.Container != engine.Holder)
+		}
+	}
+}
+
+// attempts visits every attempt of the run.
+func (s *supervisor) attempts(yield func(engine.ID, *store.Attempt) bool) {
+	for i := range s.record.Replicas {
+		r := &s.record.Replicas[i]
+		for j := range r.Attempts {
+			if !yield(lifecycle.AttemptID(s.id, r, &r.Attempts[j]), &r.Attempts[j]) {
+				return
+			}
+		}
+	}
+}
+
+func (s *supervisor) storeLogs(ctx context.Context, id engine.ID, mayPrint bool) {
+	var streams errgroup.Group
+	if mayPrint {
+		streams.Go(func() error { return s.storeStream(ctx, id, engine.Stdout) })
+		streams.Go(func() error { return s.storeStream(ctx, id, engine.Stderr) })
+	}
+	if err := streams.Wait(); err != nil {
+		s.warn(id, "LogsIncomplete", "its output could not all be stored: "+err.Error())
+	}
+	s.inbox.update(func(seen *lifecycle.Observed) { seen.Logged[id.Name()] = true })
+}
+
+// storeStream copies one stream to its file, resuming after each break from
+// where the file ends, so that no frame is lost or doubled.
+func (s *supervisor) storeStream(ctx context.Context, id engine.ID, stream engine.Stream) (err error) {
+	file, err := logfile.Append(s.Dir.Log(id, stream))
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if closeErr := file.Close(); err == nil {
+			err = closeErr
+		}
+	}()
+
+	for failures := 0; ; time.Sleep(logRetryPause) {
+		since, stored := file.Last()
+		var writeErr error
+		err := s.engine.Logs(ctx, id.Name(), stream, since, func(at time.Time, frame []byte) error {
+			if stored > 0 && at.Equal(since) {
+				stored--
+				return nil
+			}
+			failures = 0
+			writeErr = file.Write(at, frame)
+			return writeErr
+		})
+		if !errors.Is(err, engine.ErrUnreachable) {
+			failures++
+		}
+		if err == nil || writeErr != nil || errors.Is(err, engine.ErrNotFound) || failures > logRetries {
+			return err
+		}
+	}
+}
+
+// warn records an event about one attempt, from any goroutine.
+func (s *supervisor) warn(id engine.ID, reason, message string) {
+	event := store.Event{Reason: reason, Role: id.Role, Index: &id.Index, Attempt: id.Attempt, Message: message, Warning: true}
+	if id.Container != s.setup.Job.MainContainer() {
+		event.Container = id.Container
+	}
+	s.inbox.addEvent(event)
+}
