@@ -1,0 +1,136 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/tfrun/tfrun/runner"
+)
+
+// arrange puts the command first, then its flags, then its arguments, since
+// the library would silently take a flag after an argument for another argument.
+func arrange(commands []*cli.Command, args []string) ([]string, error) {
+	takesValue := map[string]bool{}
+	for _, command := range commands {
+		for _, flag := range command.Flags {
+			for _, name := range flag.Names() {
+				takesValue[name] = flag.(cli.DocGenerationFlag).TakesValue()
+			}
+		}
+	}
+
+	var flags, positional []string
+	for i := 0; i < len(args); i++ {
+		arg := args[i]
+		name, _, hasValue := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+		wantsValue, known := takesValue[name]
+		switch {
+		case arg == "--":
+			positional, i = append(positional, args[i+1:]...), len(args)
+		case arg == "-" || !strings.HasPrefix(arg, "-"):
+			positional = append(positional, arg)
+		case wantsValue && !hasValue && i+1 == len(args):
+			return nil, runner.Errorf(runner.ExitBadInput, "%s needs a value", arg)
+		case wantsValue && !hasValue:
+			flags, i = append(flags, arg, args[i+1]), i+1
+		case !known && takesValue[arg[1:2]]:
+			flags = append(flags, arg[:2], arg[2:]) // -ojson
+		default:
+			flags = append(flags, arg)
+		}
+	}
+
+	switch {
+	case len(positional) == 0 && slices.Contains(flags, "--version"):
+		return append([]string{"version"}, slices.DeleteFunc(flags, func(f string) bool { return f == "--version" })...), nil
+	case len(positional) == 0 || slices.Equal(positional, []string{"help"}):
+		return []string{"--help"}, checkNoCommand(flags)
+	case positional[0] == "help":
+		positional, flags = positional[1:2], []string{"--help"}
+	}
+	if !slices.ContainsFunc(commands, func(c *cli.Command) bool { return c.HasName(positional[0]) }) {
+		return nil, runner.Errorf(runner.ExitBadInput, "there is no command %q. `tfrun --help` lists them", positional[0])
+	}
+	if slices.ContainsFunc(flags, isHelp) {
+		return []string{positional[0], "--help"}, nil
+	}
+	return slices.Concat(positional[:1], flags, []string{"--"}, positional[1:]), nil
+}
+
+func checkNoCommand(flags []string) error {
+	if len(flags) == 0 || slices.ContainsFunc(flags, isHelp) {
+		return nil
+	}
+	return runner.Errorf(runner.ExitBadInput, "%s needs a command. `tfrun --help` lists them", flags[0])
+}
+
+func isHelp(flag string) bool { return flag == "-h" || flag == "--help" }
+
+// asksForJSON looks at the raw arguments, so that even a usage error can be given as JSON.
+func asksForJSON(args []string) bool {
+	for i, arg := range args {
+		switch arg {
+		case "--":
+			return false
+		case "-ojson", "-o=json", "--output=json":
+			return true
+		case "json":
+			if i > 0 && (args[i-1] == "-o" || args[i-1] == "--output") {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// unlimited is a number of arguments with no upper bound.
+const unlimited = -1
+
+func checkArguments(c *cli.Context, least, most int) error {
+	switch n := c.NArg(); {
+	case n < least:
+		return usageError(c.Command, "an argument is missing")
+	case n > most && most != unlimited:
+		return usageError(c.Command, "%q is one argument too many", c.Args().Get(most))
+	}
+	return nil
+}
+
+func usageError(c *cli.Command, format string, args ...any) error {
+	usage := strings.TrimSpace("tfrun " + c.Name + " " + c.ArgsUsage)
+	return runner.Errorf(runner.ExitBadInput, "%s\nusage: %s (`tfrun %s --help` has more)", fmt.Sprintf(format, args...), usage, c.Name)
+}
+
+const stateDirVariable = "TFRUN_STATE_DIR"
+
+func stateDirFlag() cli.Flag {
+	return &cli.StringFlag{
+		Name: "state-dir", EnvVars: []string{stateDirVariable},
+		Usage: "keep the store and the logs in `DIR`", DefaultText: "$XDG_STATE_HOME/tfrun, else ~/.local/state/tfrun",
+	}
+}
+
+// outputFlag allows text and json, and any other formats given.
+func outputFlag(others ...string) cli.Flag {
+	formats := append([]string{"text", "json"}, others...)
+	return &cli.StringFlag{
+		Name: "output", Aliases: []string{"o"}, Value: "text", Usage: "print as `FORMAT`: " + strings.Join(formats, ", "),
+		Action: func(c *cli.Context, format string) error {
+			if !slices.Contains(formats, format) {
+				return usageError(c.Command, "-o: %q is not a format; use one of %s", format, strings.Join(formats, ", "))
+			}
+			return nil
+		},
+	}
+}
+
+func followFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on until the run ends"}
+}
+
+func containerFlag() cli.Flag {
+	return &cli.StringFlag{Name: "container", Aliases: []string{"c"}, Usage: "the container `NAME`, instead of the main one"}
+}
