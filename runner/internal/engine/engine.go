@@ -88,6 +88,9 @@ var (
 	ErrUnreachable = errors.New("the engine does not answer")
 	// ErrNoRoute marks a pod network that can't be reached from this process.
 	ErrNoRoute = errors.New("the replica's network can't be reached from here")
+	// ErrLeftover marks a RemoveRun that removed all but an empty network, which
+	// the engine refuses to let go. The run holds nothing, and retrying won't help.
+	ErrLeftover = errors.New("an empty network is left")
 )
 
 // Info describes an engine and its machine.

@@ -134,7 +134,13 @@ func advise(doing string, err error) error {
 func (e *Engine) Stop(ctx context.Context, name string) error { return e.signal(ctx, name, "") }
 
 // Kill sends SIGKILL.
-func (e *Engine) Kill(ctx context.Context, name string) error { return e.signal(ctx, name, "SIGKILL") }
+func (e *Engine) Kill(ctx context.Context, name string) error {
+	if err := e.ending.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer e.ending.Release(1)
+	return e.signal(ctx, name, "SIGKILL")
+}
 
 func (e *Engine) signal(ctx context.Context, name, signal string) (err error) {
 	ctx, done := e.within(ctx, quick)

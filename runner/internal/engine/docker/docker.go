@@ -15,6 +15,7 @@ import (
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/system"
 	"github.com/docker/docker/client"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
 )
@@ -31,6 +32,9 @@ type Engine struct {
 	// refuses new connections, but still answers on old ones.
 	fresh       *client.Client
 	pullSilence time.Duration
+	// ending bounds kills and removals. When many containers leave a network at
+	// once, the daemon can lose count of them, and then never removes it.
+	ending *semaphore.Weighted
 
 	info atomic.Pointer[system.Info]
 	// filesApart is set once the daemon has failed to see a file in dir.
@@ -52,7 +56,10 @@ func Open(endpoint Endpoint, dir string) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Engine{endpoint: endpoint, dir: dir, api: api, fresh: fresh, pullSilence: 2 * time.Minute}, nil
+	return &Engine{
+		endpoint: endpoint, dir: dir, api: api, fresh: fresh,
+		pullSilence: 2 * time.Minute, ending: semaphore.NewWeighted(parallelism),
+	}, nil
 }
 
 // Close drops idle connections. Containers keep running.

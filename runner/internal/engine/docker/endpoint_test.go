@@ -105,14 +105,18 @@ func checkRemote(t *testing.T, found Endpoint) {
 	f.Equal("output and message", f.Output(c)+f.Status(c).Message, "out\nmessage")
 }
 
-func TestTLS(t *testing.T) {
-	host, dir := testhost.Shared(t), cleanEnv(t)
-	server := httptest.NewTLSServer(&httputil.ReverseProxy{
+func proxyTo(host *testhost.Host) http.Handler {
+	return &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "docker" },
 		Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
 			return net.Dial("unix", strings.TrimPrefix(host.DockerHost(), "unix://"))
 		}},
-	})
+	}
+}
+
+func TestTLS(t *testing.T) {
+	host, dir := testhost.Shared(t), cleanEnv(t)
+	server := httptest.NewTLSServer(proxyTo(host))
 	t.Cleanup(server.Close)
 	address, ca := "tcp://"+server.Listener.Addr().String(), filepath.Join(dir, "ca.pem")
 	writeFile(t, ca, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})), 0o600)

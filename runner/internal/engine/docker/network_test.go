@@ -5,6 +5,8 @@ import (
 	"flag"
 	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -125,6 +127,28 @@ func TestRemoveRunLeavesNothing(t *testing.T) {
 	}
 	f.Must(group.Wait())
 	f.Equal("left", f.leftovers(), "")
+}
+
+func TestMiscountedNetwork(t *testing.T) {
+	f := onShared(t)
+	c := f.Script("exec sleep 600")
+	f.onNetwork(&c)
+	f.Launch(c)
+	// The daemon miscounts only in a rare race, so a proxy gives its answer.
+	daemon := proxyTo(f.host)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodDelete && strings.Contains(r.URL.Path, "/networks/") {
+			http.Error(w, "network has active endpoints", http.StatusForbidden)
+			return
+		}
+		daemon.ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	err := open(t, Endpoint{Host: "tcp://" + server.Listener.Addr().String()}, "").RemoveRun(f.Ctx, f.RunID)
+	if !errors.Is(err, engine.ErrLeftover) {
+		t.Errorf("RemoveRun = %v, want ErrLeftover", err)
+	}
+	f.Equal("containers", len(f.List()), 0)
 }
 
 func TestDialFromAnotherNetwork(t *testing.T) {

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -20,6 +21,10 @@ const releaseTime = 5 * time.Second
 
 // Remove deletes a container with its anonymous volumes, and returns once it is gone.
 func (e *Engine) Remove(ctx context.Context, name string) (err error) {
+	if err := e.ending.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer e.ending.Release(1)
 	ctx, done := e.within(ctx, slow)
 	defer done(&err)
 	if err := e.removeContainer(ctx, name); err != nil {
@@ -70,9 +75,11 @@ func (e *Engine) RemoveRun(ctx context.Context, run string) error {
 	for _, label := range []string{engine.LabelRun, labelHelper} {
 		problems = multierror.Append(problems, drain(ctx, e.Remove, func() ([]string, error) { return e.containerNames(ctx, label, run) }))
 	}
-	problems = multierror.Append(problems,
-		drain(ctx, e.removeVolume, func() ([]string, error) { return e.volumeNames(ctx, run) }),
-		e.removeNetwork(ctx, networkName(run)))
+	problems = multierror.Append(problems, drain(ctx, e.removeVolume, func() ([]string, error) { return e.volumeNames(ctx, run) }))
+	// ErrLeftover promises that all else is gone.
+	if err := e.removeNetwork(ctx, networkName(run)); problems.Len() == 0 || !errors.Is(err, engine.ErrLeftover) {
+		problems = multierror.Append(problems, err)
+	}
 	problems.ErrorFormat = distinctErrors
 	return problems.ErrorOrNil()
 }
@@ -143,7 +150,7 @@ func (e *Engine) removeNetwork(ctx context.Context, name string) (err error) {
 			return advise("removing the network "+name, err)
 		}
 		if time.Now().After(giveUp) {
-			return fmt.Errorf("removing the network %s: %w; after Docker's next restart, `docker network rm %[1]s` will work", name, err)
+			return fmt.Errorf("%w: Docker has lost count of the containers on %s; after its next restart, run `docker network rm %[2]s`", engine.ErrLeftover, name)
 		}
 		found, err := e.api.NetworkInspect(ctx, name, network.InspectOptions{})
 		if err != nil {
