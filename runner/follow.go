@@ -16,6 +16,8 @@ const (
 	// checkInterval is how often the store is read, and the supervisor looked
 	// for, when nothing seems to have changed.
 	checkInterval = 500 * time.Millisecond
+	// logLag holds an event back, so that a replica's last lines come before its exit.
+	logLag = 150 * time.Millisecond
 	// maxAdoptions bounds the supervisors that may die in a row with no progress.
 	maxAdoptions = 8
 	// exitPatience bounds the wait for a finished run's supervisor to exit.
@@ -135,7 +137,11 @@ func (f *follower) deliver(ctx context.Context) (idle time.Duration, err error) 
 	if !began.IsZero() {
 		idle = time.Since(began)
 	}
-	f.deliverEvents(time.Time{})
+	if f.watch.Output != nil && f.watch.UntilEnd && !f.run.Run.Finished {
+		f.deliverEvents(time.Now().Add(-logLag))
+	} else {
+		f.deliverEvents(time.Time{})
+	}
 	if f.watch.CaughtUp != nil {
 		f.watch.CaughtUp()
 	}

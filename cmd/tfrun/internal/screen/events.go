@@ -16,12 +16,12 @@ func (s *Screen) Event(e store.Event) {
 		reason = s.Paint(Yellow, reason)
 	}
 	const timeLayout = "2006-01-02 15:04:05.000"
-	head := fmt.Sprintf("%s  %-14s %s ", e.Time.Local().Format(timeLayout), subject(e), reason)
+	head := fmt.Sprintf("%s  %-16s %s ", e.Time.Local().Format(timeLayout), subject(e), reason)
 	s.Printf("%s%s\n", head, indent(Text(e.Message), width(head)))
 }
 
 // routine are the events that would only clutter the live logs.
-var routine = []string{"Scheduled", "Started", "Stopped", "Released", "Succeeded", "Failed", "Cancelled"}
+var routine = []string{"Scheduled", "Started", "Stopping", "Stopped", "Released", "Cancelled"}
 
 // LiveEvent prints an event among the live logs, if it tells something that they don't.
 func (s *Screen) LiveEvent(e store.Event) {
@@ -31,6 +31,8 @@ func (s *Screen) LiveEvent(e store.Event) {
 	}
 	switch {
 	case slices.Contains(routine, e.Reason):
+	case e.Reason == "Succeeded", e.Reason == "Failed":
+		s.Say("the job has %s; cleaning up", strings.ToLower(e.Reason))
 	case e.Reason == "Unschedulable":
 		s.Say("waiting: %s", message)
 	case e.Warning:

@@ -104,7 +104,7 @@ func outcome(r runner.Replica) string {
 	case last.ExitCode == nil:
 		text = "last seen running"
 	case last.Reason == string(store.ReplicaStopped):
-		text = "by tfrun, as the job had ended"
+		text = fmt.Sprintf("by tfrun, with exit code %d", *last.ExitCode)
 	default:
 		text = fmt.Sprintf("exit code %d (%s)", *last.ExitCode, last.Reason)
 	}
