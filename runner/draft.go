@@ -62,7 +62,8 @@ func (d *draft) prepare(ctx context.Context, progress Progress) error {
 		return err
 	}
 	d.setup.Nodes = []scheduler.Node{local}
-	if decision := scheduler.Schedule(local, nil, []scheduler.Gang{gang})[0]; decision.Impossible {
+	gang.Nodes = d.setup.Nodes
+	if decision := scheduler.Schedule(nil, []scheduler.Gang{gang})[d.id]; decision.Impossible {
 		return exitcode.Errorf(exitcode.NeverFits, "%s can never fit: %s", d.setup.Job.Name, decision.Message)
 	}
 

@@ -1,9 +1,6 @@
 package supervisor
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/tfrun/tfrun/runner/internal/exitcode"
 	"github.com/tfrun/tfrun/runner/internal/lifecycle"
 	"github.com/tfrun/tfrun/runner/internal/node"
@@ -47,7 +44,6 @@ func (s *supervisor) decide(tx *store.Tx) (lifecycle.Step, []store.Holding, erro
 	if err != nil {
 		return lifecycle.Step{}, nil, err
 	}
-	slices.SortFunc(runs, func(a, b store.Run) int { return cmp.Compare(a.Sequence, b.Sequence) })
 	var queue []scheduler.Gang
 	var held []scheduler.Holding
 	ports := map[int]bool{}
@@ -57,7 +53,7 @@ func (s *supervisor) decide(tx *store.Tx) (lifecycle.Step, []store.Holding, erro
 			return lifecycle.Step{}, nil, err
 		}
 		for _, h := range holdings {
-			held = append(held, scheduler.Holding{Task: h.Replica, Node: h.Node, Machine: h.Machine, Resources: h.Resources, GPUs: h.GPUs})
+			held = append(held, scheduler.Holding{Gang: run.ID, Task: h.Replica, Node: h.Node, Machine: h.Machine, Resources: h.Resources, GPUs: h.GPUs})
 			for _, port := range h.Ports {
 				ports[port] = true
 			}
@@ -67,17 +63,18 @@ func (s *supervisor) decide(tx *store.Tx) (lifecycle.Step, []store.Holding, erro
 			if err != nil {
 				return lifecycle.Step{}, nil, err
 			}
-			queue = append(queue, setup.Gang(run.ID))
+			gang := setup.Gang(run.ID)
+			gang.Sequence = run.Sequence
+			queue = append(queue, gang)
 		}
 	}
 
-	position := slices.IndexFunc(queue, func(g scheduler.Gang) bool { return g.ID == s.id })
-	if position < 0 {
+	decision, queued := scheduler.Schedule(held, queue)[s.id]
+	if !queued {
 		return lifecycle.Step{}, nil, exitcode.Errorf(exitcode.Fault, "%w: %s", store.ErrNotFound, s.id)
 	}
-	decision := scheduler.Schedule(s.setup.Nodes[0], held, queue)[position]
 	if decision.Placement == nil {
-		return lifecycle.Wait(s.setup.job(), s.record, store.Wait{Position: position + 1, Message: decision.Message}, now()), nil, nil
+		return lifecycle.Wait(s.setup.job(), s.record, store.Wait{Position: decision.Position, Message: decision.Message}, now()), nil, nil
 	}
 	holdings, err := s.setup.Holdings(decision.Placement, ports)
 	if err != nil {

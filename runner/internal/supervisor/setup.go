@@ -43,7 +43,7 @@ func (s *Setup) job() lifecycle.Job {
 
 // Gang is the job as the scheduler sees it.
 func (s *Setup) Gang(id string) scheduler.Gang {
-	gang := scheduler.Gang{ID: id}
+	gang := scheduler.Gang{ID: id, Name: s.Job.Name, Namespace: s.Job.Namespace, Nodes: s.Nodes}
 	for _, role := range s.Job.Roles {
 		requests := scheduler.Resources{}
 		for name, amount := range role.Requests() {
