@@ -3,6 +3,7 @@
 package spec
 
 import (
+	"encoding/json"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +12,9 @@ import (
 // Job is a training job with every default applied. Its JSON form is stored
 // with each run, so fields may be added but never renamed.
 type Job struct {
+	// APIVersion is set only for a job with roles that kubeflow.org/v1 refuses, and is then the one that it was written for.
+	APIVersion string `json:"apiVersion,omitempty"`
+
 	Kind        string            `json:"kind"`
 	Name        string            `json:"name"`
 	Namespace   string            `json:"namespace"`
@@ -25,6 +29,9 @@ type Job struct {
 	ActiveDeadlineSeconds *int64 `json:"activeDeadlineSeconds,omitempty"`
 	// DynamicWorker is a TFJob's enableDynamicWorker.
 	DynamicWorker bool `json:"dynamicWorker,omitempty"`
+	// NprocPerNode is a PyTorchJob's, and empty for "auto".
+	NprocPerNode string         `json:"nprocPerNode,omitempty"`
+	Elastic      *ElasticPolicy `json:"elastic,omitempty"`
 
 	Cluster ClusterPolicy `json:"cluster,omitzero"`
 }
@@ -102,3 +109,42 @@ func (j *Job) Replicas() []Replica {
 
 // PodName is the name, and host name, that a replica's pod has on a cluster.
 func (j *Job) PodName(r Replica) string { return j.Name + "-" + r.String() }
+
+// DeepCopy gives a job that shares no memory with this one.
+func (j *Job) DeepCopy() *Job { return throughJSON(j) }
+
+// throughJSON copies a value. Neither step can fail: a job holds nothing that JSON lacks.
+func throughJSON[T any](value T) (copied T) {
+	data, _ := json.Marshal(value)
+	_ = json.Unmarshal(data, &copied)
+	return copied
+}
+
+// count is the number of replicas in a role that the job may lack.
+func (j *Job) count(role string) int {
+	if r := j.Role(role); r != nil {
+		return r.Replicas
+	}
+	return 0
+}
+
+// size counts the replicas that train together, which leaves out roles that the kind doesn't have.
+func (j *Job) size() int {
+	size := 0
+	for _, role := range j.Roles {
+		if j.knows(role.Name) {
+			size += role.Replicas
+		}
+	}
+	return size
+}
+
+func (j *Job) knows(role string) bool {
+	_, known := j.kind().traits().roleType(role)
+	return known
+}
+
+// PodField is the path of a role's pod spec in the manifest, for messages.
+func (j *Job) PodField(role string) string {
+	return fmt.Sprintf("spec.%s.%s.template.spec", j.kind().traits().rolesKey, j.Role(role).Type)
+}

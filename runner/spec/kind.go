@@ -7,7 +7,7 @@ import (
 )
 
 // kinds are the kinds of job that tfrun runs. Each has a file of its own.
-var kinds = []kind{tfJob{}}
+var kinds = []kind{tfJob{}, pyTorchJob{}, xgboostJob{}, jaxJob{}, paddleJob{}}
 
 // kind is everything in which the operator treats one kind of job differently from another.
 type kind interface {
@@ -18,12 +18,10 @@ type kind interface {
 	specOf(j *Job, roles replicaSpecs, policy runPolicy) kindSpec
 
 	success(j *Job) (role string, need Quorum)
-	tolerates(j *Job, role string) bool
 	// env is what the operator appends to a regular container's environment.
-	env(j *Job, r Replica, container string, locate func(Replica) Endpoint) []corev1.EnvVar
+	env(j *Job, r Replica, container string, peers peers) []corev1.EnvVar
 	// message words the outcomes that each kind words itself: Running, Succeeded and ReplicaFailed.
 	message(j *Job, o Outcome, roleType string, count int) string
-	selector(j *Job, role string) string
 }
 
 // traits are a kind's names and defaults.
@@ -36,6 +34,12 @@ type traits struct {
 	portName  string
 	port      int32
 	restart   RestartPolicy
+
+	exactRoles   bool // the operator refuses a role that is not spelt as in roleTypes
+	serviceNames bool // peers are named with their namespace
+	selectors    bool // replicaStatuses have a selector
+	workerLeads  bool // with no other lead, worker 0 is labelled as the master
+	workersAwait bool // workers start once the Master is ready
 }
 
 // kindSpec is the spec of a manifest of one kind, as it is written.
@@ -43,10 +47,13 @@ type kindSpec interface {
 	// shared returns the parts that every kind has.
 	shared() (replicaSpecs, *policies)
 	// check applies the kind's own rules. job has been made from this spec.
-	check(r *reader, job *Job, spec *place)
+	check(r *reader, job *Job, spec *place, roles rolePlaces)
 	// apply copies the kind's own fields into the job.
 	apply(j *Job)
 }
+
+// rolePlaces say where each role is written, by its lower-case name.
+type rolePlaces map[string]*place
 
 // kindNamed returns nil for a kind that tfrun doesn't run.
 func kindNamed(name string) kind {

@@ -20,16 +20,15 @@ type File struct {
 type Options struct {
 	// NameSuffix is random text that completes a generateName.
 	NameSuffix string
-}
-
-// Input is what a set of manifests holds.
-type Input struct {
-	Job   *Job
-	Notes []Note
+	// Strict makes a Problem of every Note that is a warning.
+	Strict bool
+	// NodeList says that replicas are placed on a list of nodes, by their labels and taints.
+	NodeList  bool
+	Overrides Overrides
 }
 
 // unsupportedKinds are training jobs too, so they are refused, where other kinds are skipped.
-var unsupportedKinds = []string{"JAXJob", "MPIJob", "MXJob", "PaddleJob", "PyTorchJob", "TrainJob", "XGBoostJob"}
+var unsupportedKinds = []string{"MPIJob", "MXJob", "TrainJob"}
 
 // Load reads the one job in the files. Its error is a *multierror.Error that
 // holds a *Problem for everything that is wrong, in file order.

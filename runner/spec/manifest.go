@@ -1,14 +1,22 @@
 package spec
 
 import (
+	"cmp"
 	"encoding/json"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/tfrun/tfrun/runner/spec/internal/document"
 )
 
 const apiVersion = "kubeflow.org/v1"
+
+const (
+	kindConfigMap = "ConfigMap"
+	kindSecret    = "Secret"
+)
 
 // object is a job as it is written. Spec holds a pointer to its kind's own type.
 type object struct {
@@ -45,20 +53,33 @@ type policies struct {
 }
 
 // Manifest gives the job as a Kubeflow object. Loading that gives an equal Job.
-func (j *Job) Manifest() map[string]any {
+func (j *Job) Manifest() map[string]any { return plain(j.object()) }
+
+func (j *Job) object() object {
 	roles := replicaSpecs{}
 	for _, role := range j.Roles {
 		roles[role.Type] = replicaSpec{Replicas: new(int64(role.Replicas)), RestartPolicy: role.Restart, Template: role.Template}
 	}
 	policy := runPolicy{BackoffLimit: j.BackoffLimit, ActiveDeadlineSeconds: j.ActiveDeadlineSeconds, ClusterPolicy: j.Cluster}
-	// Neither step can fail: these types hold nothing that JSON lacks. kjson keeps whole numbers whole.
-	data, _ := json.Marshal(object{
-		APIVersion: apiVersion,
+	return object{
+		APIVersion: cmp.Or(j.APIVersion, apiVersion),
 		Kind:       j.Kind,
 		Metadata:   metav1.ObjectMeta{Name: j.Name, Namespace: j.Namespace, Labels: j.Labels, Annotations: j.Annotations},
 		Spec:       j.kind().specOf(j, roles, policy),
-	})
-	var manifest map[string]any
-	_ = kjson.Unmarshal(data, &manifest)
-	return manifest
+	}
+}
+
+// plain gives an object as maps and lists. Neither step can fail: these types
+// hold nothing that JSON lacks. kjson keeps whole numbers whole.
+func plain(object any) map[string]any {
+	data, _ := json.Marshal(object)
+	var fields map[string]any
+	_ = kjson.Unmarshal(data, &fields)
+	return fields
+}
+
+func toYAML(object any) ([]byte, error) {
+	fields := plain(object)
+	delete(fields, "status")
+	return document.WriteYAML(fields)
 }

@@ -18,6 +18,13 @@ func (j *Job) normalise() {
 	if len(j.Annotations) == 0 {
 		j.Annotations = nil
 	}
+	if !j.kind().traits().exactRoles || !slices.ContainsFunc(j.Roles, func(r Role) bool { return !j.knows(r.Name) }) {
+		j.APIVersion = ""
+	}
+	dropDefault(&j.NprocPerNode, nprocAuto)
+	if j.Elastic != nil {
+		j.Elastic.normalise(j)
+	}
 	dropDefault(&j.Cluster.CleanPodPolicy, cleanNone)
 	dropDefault(&j.Cluster.ManagedBy, managedByOperator)
 	if dropEmpty(&j.Cluster.SchedulingPolicy); j.Cluster.SchedulingPolicy != nil {
@@ -32,14 +39,22 @@ func (j *Job) normalise() {
 // clears the other fields where they only repeat a default. The grace period
 // stays as it is, because a job that sets none is stopped sooner after its verdict.
 func normaliseTemplate(t traits, template *corev1.PodTemplateSpec) {
-	template.ObjectMeta = metav1.ObjectMeta{Labels: template.Labels, Annotations: template.Annotations}
+	template.ObjectMeta = metav1.ObjectMeta{Labels: template.Labels, Annotations: template.Annotations, Finalizers: template.Finalizers}
 	pod := &template.Spec
 	pod.RestartPolicy = ""
 	pod.ServiceAccountName, pod.DeprecatedServiceAccount = cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount), ""
 	dropDefault(&pod.DNSPolicy, corev1.DNSClusterFirst)
 	dropDefault(&pod.SchedulerName, corev1.DefaultSchedulerName)
-	if pod.EnableServiceLinks != nil && *pod.EnableServiceLinks {
-		pod.EnableServiceLinks = nil
+	dropValue(&pod.EnableServiceLinks, true)
+	dropValue(&pod.HostUsers, true)
+	dropValue(&pod.PreemptionPolicy, corev1.PreemptLowerPriority)
+	dropEmpty(&pod.ShareProcessNamespace)
+	dropEmpty(&pod.SetHostnameAsFQDN)
+	for i := range pod.Tolerations {
+		dropDefault(&pod.Tolerations[i].Operator, corev1.TolerationOpEqual)
+	}
+	if pod.SecurityContext != nil {
+		dropEmpty(&pod.SecurityContext.RunAsNonRoot)
 	}
 	dropEmpty(&pod.SecurityContext)
 	dropEmpty(&pod.Affinity)
@@ -78,6 +93,9 @@ func normaliseContainer(c *corev1.Container) {
 			normaliseFieldRefs(c.Env[i].ValueFrom.FieldRef, c.Env[i].ValueFrom.ResourceFieldRef)
 		}
 	}
+	for i := range c.VolumeMounts {
+		dropValue(&c.VolumeMounts[i].MountPropagation, corev1.MountPropagationNone)
+	}
 	normaliseResources(&c.Resources, nil)
 	for _, probe := range []*corev1.Probe{c.StartupProbe, c.LivenessProbe, c.ReadinessProbe} {
 		normaliseProbe(probe)
@@ -89,8 +107,11 @@ func normaliseContainer(c *corev1.Container) {
 			}
 		}
 	}
-	if c.SecurityContext != nil {
-		dropEmpty(&c.SecurityContext.Capabilities)
+	if s := c.SecurityContext; s != nil {
+		dropEmpty(&s.Capabilities)
+		dropEmpty(&s.Privileged)
+		dropEmpty(&s.ReadOnlyRootFilesystem)
+		dropValue(&s.ProcMount, corev1.DefaultProcMount)
 	}
 	dropEmpty(&c.SecurityContext)
 }
@@ -143,6 +164,9 @@ func normaliseProbe(probe *corev1.Probe) {
 	probe.SuccessThreshold = cmp.Or(probe.SuccessThreshold, 1)
 	probe.FailureThreshold = cmp.Or(probe.FailureThreshold, 3)
 	normaliseHTTPGet(probe.HTTPGet)
+	if probe.GRPC != nil {
+		dropEmpty(&probe.GRPC.Service)
+	}
 }
 
 func normaliseHTTPGet(get *corev1.HTTPGetAction) {
@@ -197,5 +221,11 @@ func dropEmpty[T any](field **T) {
 func dropDefault[T ~string](field *T, byDefault T) {
 	if *field == byDefault {
 		*field = ""
+	}
+}
+
+func dropValue[T comparable](field **T, byDefault T) {
+	if *field != nil && **field == byDefault {
+		*field = nil
 	}
 }

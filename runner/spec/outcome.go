@@ -16,10 +16,25 @@ const (
 func (j *Job) Success() (role string, need Quorum) { return j.kind().success(j) }
 
 // Tolerates reports whether the job goes on after a final failure in that role.
-func (j *Job) Tolerates(role string) bool { return j.kind().tolerates(j, role) }
+func (j *Job) Tolerates(role string) bool {
+	return !j.knows(role) || (role == roleWorker && j.DynamicWorker)
+}
+
+// WaitsFor names the replica that must be ready before a role's regular containers start.
+func (j *Job) WaitsFor(role string) (Replica, bool) {
+	if j.kind().traits().workersAwait && role == roleWorker && j.count(roleMaster) > 0 {
+		return Replica{Role: roleMaster}, true
+	}
+	return Replica{}, false
+}
 
 // Selector is the selector in a role's replicaStatuses, or "" for a kind that has none.
-func (j *Job) Selector(role string) string { return j.kind().selector(j, role) }
+func (j *Job) Selector(role string) string {
+	if !j.kind().traits().selectors {
+		return ""
+	}
+	return j.roleLabels(role).String()
+}
 
 // Outcome is something that the operator records as a condition of the job.
 type Outcome int
@@ -69,4 +84,12 @@ func (j *Job) Condition(o Outcome, role string, count int) (reason, message stri
 		word, message = "Resumed", fmt.Sprintf("%s %s is resumed.", j.Kind, j.Name)
 	}
 	return j.Kind + word, message
+}
+
+// progressMessage words Running and Succeeded for a TFJob, and for any job without a Master.
+func progressMessage(j *Job, o Outcome) string {
+	if o == Running {
+		return fmt.Sprintf("%s %s/%s is running.", j.Kind, j.Namespace, j.Name)
+	}
+	return fmt.Sprintf("%s %s/%s successfully completed.", j.Kind, j.Namespace, j.Name)
 }

@@ -42,12 +42,12 @@ func (r *reader) readJob(k kind, at *place, opts Options) *Job {
 	}
 	r.noteFields(reflect.ValueOf(written.Spec), specAt)
 
-	job := &Job{Kind: t.name}
+	job := &Job{Kind: t.name, APIVersion: written.APIVersion}
 	r.readMetadata(job, &written.Metadata, at.Key("metadata"), opts)
 	r.readPolicies(job, policies, specAt)
 	places := r.readRoles(job, roles, rolesAt)
 	written.Spec.apply(job)
-	written.Spec.check(r, job, specAt)
+	written.Spec.check(r, job, specAt, places)
 	r.checkEnding(job, rolesAt, places)
 	job.normalise()
 	return job
@@ -112,13 +112,12 @@ func lift[T comparable](r *reader, spec *place, key string, current *T, old T) *
 	return oldAt
 }
 
-// readRoles returns where each role is written, by its lower-case name.
-func (r *reader) readRoles(job *Job, roles replicaSpecs, at *place) map[string]*place {
+func (r *reader) readRoles(job *Job, roles replicaSpecs, at *place) rolePlaces {
 	t := job.kind().traits()
 	if len(roles) == 0 {
 		r.require(at, "give the job %s", t.deciders)
 	}
-	places, total := map[string]*place{}, 0
+	places, total := rolePlaces{}, 0
 	for _, key := range at.Keys() {
 		written, ok := roles[key]
 		roleAt := at.Key(key)
@@ -126,7 +125,7 @@ func (r *reader) readRoles(job *Job, roles replicaSpecs, at *place) map[string]*
 			r.warn(roleAt, Ignored, "is empty, so there is no such role; remove it, or check the indentation below it")
 			continue
 		}
-		role := r.readRole(t, key, &written, roleAt)
+		role := r.readRole(job, key, &written, roleAt)
 		if first, taken := places[role.Name]; taken {
 			r.refuse(roleAt, "is the same role as %s on line %d, since letter case doesn't count; keep one", first.Path(), first.Line)
 			continue
@@ -145,13 +144,31 @@ func (r *reader) readRoles(job *Job, roles replicaSpecs, at *place) map[string]*
 	return places
 }
 
-func (r *reader) readRole(t traits, key string, written *replicaSpec, at *place) Role {
+// readRoleType gives the spelling that a role is printed in.
+func (r *reader) readRoleType(job *Job, key string, at *place) string {
+	t := job.kind().traits()
 	roleType, known := t.roleType(key)
-	role := Role{Name: strings.ToLower(key), Type: roleType, Replicas: 1, Restart: cmp.Or(written.RestartPolicy, t.restart), Template: written.Template}
-	if !known {
-		r.checkName(at, role.Name, roleName)
-		r.warn(at, Unknown, "a %s has no such role: its replicas run, but their exits decide nothing; %s",
-			t.name, suggest(document.Closest(key, t.roleTypes), "the roles are "+either(t.roleTypes)))
+	if known {
+		if t.exactRoles && roleType != key {
+			r.warn(at, Changed, "is read as %s, but a cluster refuses any other spelling in a %s; write %s", roleType, t.name, roleType)
+		}
+		return roleType
+	}
+	fix := suggest(document.Closest(key, t.roleTypes), "the roles are "+either(t.roleTypes))
+	if t.exactRoles && job.APIVersion == apiVersion {
+		r.reject(at, "a %s has no such role; %s", t.name, fix)
+		return key
+	}
+	r.checkName(at, strings.ToLower(key), roleName)
+	r.warn(at, Unknown, "a %s has no such role: its replicas run, but their exits decide nothing; %s", t.name, fix)
+	return key
+}
+
+func (r *reader) readRole(job *Job, key string, written *replicaSpec, at *place) Role {
+	t := job.kind().traits()
+	role := Role{
+		Name: strings.ToLower(key), Type: r.readRoleType(job, key, at),
+		Replicas: 1, Restart: cmp.Or(written.RestartPolicy, t.restart), Template: written.Template,
 	}
 	if notNegative(r, at.Key("replicas"), written.Replicas); written.Replicas != nil {
 		// Any count past the limit is as bad as another, and these can be added up safely.
@@ -174,12 +191,12 @@ func (r *reader) readRole(t traits, key string, written *replicaSpec, at *place)
 }
 
 // checkEnding refuses a job that can never finish, and warns of one that a cluster may never see finish.
-func (r *reader) checkEnding(job *Job, rolesAt *place, places map[string]*place) {
+func (r *reader) checkEnding(job *Job, rolesAt *place, places rolePlaces) {
 	t := job.kind().traits()
 	name, _ := job.Success()
 	role, at := job.Role(name), places[name]
 	switch {
-	case len(job.Roles) == 0:
+	case len(job.Roles) == 0, role == nil && t.exactRoles && rolesAt.Damaged():
 	case role == nil:
 		fix := "add " + t.deciders
 		for _, other := range job.Roles {

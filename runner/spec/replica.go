@@ -1,13 +1,14 @@
 package spec
 
 import (
-	"maps"
+	"fmt"
 	"net"
 	"slices"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	podresource "k8s.io/component-helpers/resource"
 )
 
@@ -68,30 +69,53 @@ func (j *Job) serviceName(r Replica) string { return j.PodName(r) + "." + j.Name
 
 // PodLabels are the labels of a replica's pod: the template's, then the operator's.
 func (j *Job) PodLabels(r Replica) map[string]string {
-	labels := map[string]string{}
+	all := j.roleLabels(r.Role)
 	if role := j.Role(r.Role); role != nil {
-		maps.Copy(labels, role.Template.Labels)
+		all = labels.Merge(role.Template.Labels, all)
 	}
-	labels[labelPrefix+"operator-name"] = strings.ToLower(j.Kind) + "-controller"
-	labels[labelPrefix+"job-name"] = j.Name
-	labels[labelPrefix+"replica-type"] = r.Role
-	labels[labelPrefix+"replica-index"] = strconv.Itoa(r.Index)
-	if lead, _ := j.Success(); r.Role == lead && (lead != roleWorker || r.Index == 0) {
-		labels[labelPrefix+"job-role"] = "master"
+	all[labelPrefix+"replica-index"] = strconv.Itoa(r.Index)
+	if lead, _ := j.Success(); r.Role == lead && (lead != roleWorker || r.Index == 0 && j.kind().traits().workerLeads) {
+		all[labelPrefix+"job-role"] = "master"
 	}
-	return labels
+	return all
+}
+
+func (j *Job) roleLabels(role string) labels.Set {
+	return labels.Set{
+		labelPrefix + "operator-name": strings.ToLower(j.Kind) + "-controller",
+		labelPrefix + "job-name":      j.Name,
+		labelPrefix + "replica-type":  role,
+	}
+}
+
+// peers says where the replicas of a job are.
+type peers struct {
+	job       *Job
+	endpoints map[Replica]Endpoint
+}
+
+func (p peers) locate(r Replica) Endpoint {
+	if endpoint, ok := p.endpoints[r]; ok {
+		return endpoint
+	}
+	if p.job.kind().traits().serviceNames {
+		return Endpoint{Host: p.job.serviceName(r), Port: p.job.Port(r.Role)}
+	}
+	return Endpoint{Host: p.job.PodName(r), Port: p.job.Port(r.Role)}
+}
+
+type variables []corev1.EnvVar
+
+func (v variables) with(name string, value any) variables {
+	return append(v, corev1.EnvVar{Name: name, Value: fmt.Sprint(value)})
 }
 
 // Env is what goes after the user's env in a regular container: the operator's
 // variables, and PYTHONUNBUFFERED unless it is set. Peers are named as on a
-// cluster, except those that are in endpoints.
+// cluster, except those that are in endpoints. Like the user's, these variables
+// may have a ValueFrom or a $(NAME).
 func (j *Job) Env(r Replica, container string, endpoints map[Replica]Endpoint) []corev1.EnvVar {
-	env := j.kind().env(j, r, container, func(peer Replica) Endpoint {
-		if endpoint, ok := endpoints[peer]; ok {
-			return endpoint
-		}
-		return Endpoint{Host: j.serviceName(peer), Port: j.Port(peer.Role)}
-	})
+	env := j.kind().env(j, r, container, peers{j, endpoints})
 	all := env
 	if c := j.container(r.Role, container); c != nil {
 		all = slices.Concat(c.Env, env)

@@ -14,9 +14,20 @@ type support struct {
 	treatment string // "" for a field that works as on a cluster
 	reason    string
 	warning   bool
+	// checked is set where the check of the field words its own note.
+	checked bool
+	// byNodeList is set for a field that is handled when there is a node list.
+	byNodeList bool
 }
 
 func ignored(reason string) support { return support{treatment: Ignored, reason: reason} }
+
+func changed(reason string) support { return support{treatment: Changed, reason: reason} }
+
+func (s support) warns() support {
+	s.warning = true
+	return s
+}
 
 var (
 	handled = support{}
@@ -30,16 +41,34 @@ var (
 	noDeviceClaims   = ignored("there are no device claims here; ask for nvidia.com/gpu under limits")
 	noHostPort       = ignored("no port of a replica is published on the host")
 	noMountOption    = ignored("the engine's default mount options apply")
-	noVolume         = support{Changed, "tfrun can't supply this kind of volume, and mounts an empty one that ends with the run; use a hostPath", true}
+	noVolume         = changed("tfrun can't supply this kind of volume, and mounts an empty one; use -v to mount a directory there").warns()
 )
+
+type fields = map[string]support
+
+// withPolicies adds the fields that every kind's spec has.
+func withPolicies(own fields) fields {
+	for name := range document.Fields(reflect.TypeFor[policies]()) {
+		own[name] = support{treatment: Changed, reason: "is read as the field of runPolicy with this name", checked: true}
+	}
+	own["runPolicy"] = handled
+	return own
+}
 
 // supportTable has every field of each type in it. A type that is reached only
 // through handled fields, and is not in it, is handled whole.
-var supportTable = map[reflect.Type]map[string]support{
-	reflect.TypeFor[tfJobSpec](): {
-		"tfReplicaSpecs": handled, "runPolicy": handled, "successPolicy": handled, "enableDynamicWorker": handled,
-		// These four are read as fields of runPolicy, with a note that says so.
-		"backoffLimit": handled, "activeDeadlineSeconds": handled, "cleanPodPolicy": handled, "ttlSecondsAfterFinished": handled,
+var supportTable = map[reflect.Type]fields{
+	reflect.TypeFor[tfJobSpec]():      withPolicies(fields{"tfReplicaSpecs": handled, "successPolicy": handled, "enableDynamicWorker": handled}),
+	reflect.TypeFor[pyTorchJobSpec](): withPolicies(fields{"pytorchReplicaSpecs": handled, "nprocPerNode": handled, "elasticPolicy": handled}),
+	reflect.TypeFor[xgboostJobSpec](): withPolicies(fields{"xgbReplicaSpecs": handled}),
+	reflect.TypeFor[jaxJobSpec]():     withPolicies(fields{"jaxReplicaSpecs": handled}),
+	reflect.TypeFor[paddleJobSpec](): withPolicies(fields{
+		"paddleReplicaSpecs": handled, "elasticPolicy": ignored("the operator passes none of it on to a PaddleJob's pods"),
+	}),
+	reflect.TypeFor[ElasticPolicy](): {
+		"minReplicas": handled, "maxReplicas": handled, "maxRestarts": handled, "nProcPerNode": handled, "standalone": handled,
+		"rdzvBackend": handled, "rdzvHost": handled, "rdzvPort": handled, "rdzvId": handled, "rdzvConf": handled,
+		"metrics": ignored("there is no autoscaler here, so the number of workers stays as it is"),
 	},
 	reflect.TypeFor[runPolicy](): {
 		"backoffLimit": handled, "activeDeadlineSeconds": handled, "schedulingPolicy": handled,
@@ -64,8 +93,8 @@ var supportTable = map[reflect.Type]map[string]support{
 		// Replaced by the role's, and refused, as on a cluster.
 		"restartPolicy": handled, "ephemeralContainers": handled,
 
-		"resources": {Changed, "the pod's requests are reserved, but only its containers' own limits are enforced", false},
-		"overhead":  {Changed, "is added to the pod's request, though there is no RuntimeClass that needs it", false},
+		"resources": changed("the pod's requests are reserved, but only its containers' own limits are enforced"),
+		"overhead":  changed("is added to the pod's request, though there is no RuntimeClass that needs it"),
 
 		"nodeSelector": noPlacement, "nodeName": noPlacement, "affinity": noPlacement,
 		"tolerations": noPlacement, "topologySpreadConstraints": noPlacement,
@@ -112,7 +141,7 @@ var supportTable = map[reflect.Type]map[string]support{
 	},
 	reflect.TypeFor[corev1.EnvVarSource](): {
 		"fieldRef": handled, "resourceFieldRef": handled, "configMapKeyRef": handled, "secretKeyRef": handled,
-		"fileKeyRef": {Ignored, "tfrun doesn't read variables from a volume's files", true},
+		"fileKeyRef": ignored("tfrun doesn't read variables from a volume's files").warns(),
 	},
 	reflect.TypeFor[corev1.ResourceRequirements](): {"limits": handled, "requests": handled, "claims": noDeviceClaims},
 	reflect.TypeFor[corev1.Lifecycle](): {
@@ -165,7 +194,7 @@ func (r *reader) noteFields(v reflect.Value, at *place) {
 			if !known || v.FieldByIndex(index).IsZero() {
 				continue
 			}
-			if s := supportTable[v.Type()][key]; s == handled {
+			if s := supportTable[v.Type()][key]; s == handled || s.checked {
 				r.noteFields(v.FieldByIndex(index), at.Key(key))
 			} else {
 				fieldAt := at.Key(key)

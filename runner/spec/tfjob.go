@@ -3,7 +3,6 @@ package spec
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -22,14 +21,16 @@ type tfJob struct{}
 
 func (tfJob) traits() traits {
 	return traits{
-		name:      "TFJob",
-		rolesKey:  "tfReplicaSpecs",
-		roleTypes: []string{"Chief", "Evaluator", "Master", "PS", "Worker"},
-		deciders:  "a Chief, a Master or a Worker",
-		container: "tensorflow",
-		portName:  "tfjob-port",
-		port:      2222,
-		restart:   RestartNever,
+		name:         "TFJob",
+		rolesKey:     "tfReplicaSpecs",
+		roleTypes:    []string{"Chief", "Evaluator", "Master", "PS", "Worker"},
+		deciders:     "a Chief, a Master or a Worker",
+		container:    "tensorflow",
+		portName:     "tfjob-port",
+		port:         2222,
+		restart:      RestartNever,
+		serviceNames: true,
+		workerLeads:  true,
 	}
 }
 
@@ -52,7 +53,7 @@ func (tfJob) specOf(j *Job, roles replicaSpecs, policy runPolicy) kindSpec {
 
 func (s *tfJobSpec) shared() (replicaSpecs, *policies) { return s.Roles, &s.policies }
 
-func (s *tfJobSpec) check(r *reader, job *Job, spec *place) {
+func (s *tfJobSpec) check(r *reader, job *Job, spec *place, _ rolePlaces) {
 	oneOf(r, spec.Key("successPolicy"), s.SuccessPolicy, successAllWorkers)
 	roles := spec.Key(tfJob{}.traits().rolesKey)
 	chief, master := job.Role(roleChief) != nil, job.Role(roleMaster) != nil
@@ -64,6 +65,9 @@ func (s *tfJobSpec) check(r *reader, job *Job, spec *place) {
 	}
 	if job.DynamicWorker && (chief || master) {
 		r.warn(spec.Key("enableDynamicWorker"), Changed, "gives a Chief or a Master a TF_CONFIG with no peers in it, as on a cluster")
+	}
+	if job.DynamicWorker && job.count(rolePS) > 1 {
+		r.warn(spec.Key("enableDynamicWorker"), Changed, "gives each PS after the first a TF_CONFIG whose index is outside its own list of one, as on a cluster")
 	}
 }
 
@@ -84,24 +88,12 @@ func (tfJob) success(j *Job) (string, Quorum) {
 	return roleWorker, First
 }
 
-func (k tfJob) tolerates(j *Job, role string) bool {
-	_, known := k.traits().roleType(role)
-	return !known || (role == roleWorker && j.DynamicWorker)
-}
-
 func (tfJob) message(j *Job, o Outcome, roleType string, count int) string {
-	job := fmt.Sprintf("TFJob %s/%s", j.Namespace, j.Name)
-	switch o {
-	case Running:
-		return job + " is running."
-	case Succeeded:
-		return job + " successfully completed."
-	default:
-		return fmt.Sprintf("%s has failed because %d %s replica(s) failed.", job, count, roleType)
+	if o == ReplicaFailed {
+		return fmt.Sprintf("TFJob %s/%s has failed because %d %s replica(s) failed.", j.Namespace, j.Name, count, roleType)
 	}
+	return progressMessage(j, o)
 }
-
-func (tfJob) selector(*Job, string) string { return "" }
 
 // tfConfig and sparseCluster have their fields in the order that the operator writes them.
 type tfConfig struct {
@@ -118,36 +110,25 @@ type sparseCluster struct {
 	PS     []string       `json:"ps"`
 }
 
-func (k tfJob) env(j *Job, r Replica, container string, locate func(Replica) Endpoint) []corev1.EnvVar {
-	if container != k.traits().container || !k.distributed(j) {
+func (k tfJob) env(j *Job, r Replica, container string, peers peers) []corev1.EnvVar {
+	if container != k.traits().container || j.size() == 1 {
 		return nil
 	}
 	cluster := map[string][]string{}
 	for _, role := range j.Roles {
 		addresses := make([]string, role.Replicas)
 		for index := range addresses {
-			addresses[index] = locate(Replica{Role: role.Name, Index: index}).address()
+			addresses[index] = peers.locate(Replica{Role: role.Name, Index: index}).address()
 		}
 		cluster[role.Name] = addresses
 	}
 	config := tfConfig{Cluster: cluster, Environment: "cloud"}
 	if j.DynamicWorker {
-		config = tfConfig{Cluster: sparse(r, locate(r).address(), cluster[rolePS])}
+		config = tfConfig{Cluster: sparse(r, peers.locate(r).address(), cluster[rolePS])}
 	}
 	config.Task.Type, config.Task.Index = r.Role, r.Index
 	value, _ := json.Marshal(config) // Strings and numbers always encode.
 	return []corev1.EnvVar{{Name: "TF_CONFIG", Value: string(value)}}
-}
-
-// distributed counts only the roles that the operator knows, as the operator does.
-func (k tfJob) distributed(j *Job) bool {
-	count := 0
-	for _, role := range j.Roles {
-		if slices.Contains(k.traits().roleTypes, role.Type) {
-			count += role.Replicas
-		}
-	}
-	return count != 1
 }
 
 // sparse is what a replica sees of a job with dynamic workers.

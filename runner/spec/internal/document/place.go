@@ -105,18 +105,24 @@ func (p *Place) Path() string {
 	}
 	path := ""
 	for _, step := range slices.Backward(places) {
-		switch key := shorten(step.key); {
-		case step.index >= 0:
+		if step.index < 0 {
+			path = JoinKey(path, step.key)
+		} else {
 			path += "[" + strconv.Itoa(step.index) + "]"
-		case !plainKey.MatchString(key):
-			path += "[" + key + "]"
-		case path == "":
-			path = key
-		default:
-			path += "." + key
 		}
 	}
 	return path
+}
+
+// JoinKey adds a key to a path.
+func JoinKey(path, key string) string {
+	switch key = shorten(key); {
+	case !plainKey.MatchString(key):
+		return path + "[" + key + "]"
+	case path == "":
+		return key
+	}
+	return path + "." + key
 }
 
 // Break records that the value here is unusable, so that what follows from that needn't be reported.
