@@ -124,9 +124,11 @@ func (c *command) exits(code int) result {
 	return r
 }
 
-func (c *command) ended() bool {
+func (c *command) ended() bool { return closed(c.done) }
+
+func closed(channel <-chan struct{}) bool {
 	select {
-	case <-c.done:
+	case <-channel:
 		return true
 	default:
 		return false

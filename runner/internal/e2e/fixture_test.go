@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -178,4 +179,14 @@ func (f *fixture) lacks(text string, parts ...string) {
 			f.Errorf("%q should not be in:\n%s", part, text)
 		}
 	}
+}
+
+// matches gives the groups of a regular expression, or ends the test.
+func (f *fixture) matches(text, pattern string) []string {
+	f.Helper()
+	match := regexp.MustCompile(pattern).FindStringSubmatch(text)
+	if match == nil {
+		f.Fatalf("nothing matches %s in:\n%s", pattern, text)
+	}
+	return match[1:]
 }

@@ -100,3 +100,15 @@ func (f *fixture) processes() map[int]string {
 	}
 	return found
 }
+
+// supervisor gives the process id of a live run's supervisor.
+func (f *fixture) supervisor(id string) int {
+	f.Helper()
+	for pid, args := range f.processes() {
+		if strings.Contains(args, " __supervise ") && strings.Contains(args, id) {
+			return pid
+		}
+	}
+	f.Fatalf("run %s has no supervisor", id)
+	return 0
+}

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"regexp"
 	"strings"
 	"testing"
 )
@@ -45,11 +44,7 @@ func TestFailureNamesTheReplica(t *testing.T) {
 		f.equal("counts", s.ReplicaStatuses, map[string]counts{"PS": {Active: 1}, "Worker": {Active: 2, Failed: 1}})
 		f.equal("worker-1's log", f.ok("logs", "mnist", "Worker-1"), "loss is NaN\n")
 
-		lastScreen := regexp.MustCompile(`(?s)First failure: worker-1 [^\n]*code 3.*loss is NaN.*Consequences:.*worker-0 +Stopped.*Next: tfrun (.*)\n$`)
-		match := lastScreen.FindStringSubmatch(r.stdout)
-		if match == nil {
-			f.Fatalf("the last screen doesn't match %s:\n%s", lastScreen, r.stdout)
-		}
-		f.equal("what the suggested command prints", f.ok(strings.Fields(match[1])...), "loss is NaN\n")
+		next := f.matches(r.stdout, `(?s)First failure: worker-1 [^\n]*code 3.*loss is NaN.*Consequences:.*worker-0 +Stopped.*Next: tfrun (.*)\n$`)
+		f.equal("what the suggested command prints", f.ok(strings.Fields(next[0])...), "loss is NaN\n")
 	})
 }
