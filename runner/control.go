@@ -2,9 +2,12 @@ package runner
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"time"
 
+	"github.com/tfrun/tfrun/runner/internal/engine"
 	"github.com/tfrun/tfrun/runner/internal/exitcode"
 	"github.com/tfrun/tfrun/store"
 )
@@ -51,7 +54,11 @@ func (r *Runner) desire(id string, change func(*store.Desire)) error {
 
 // Down cancels a run in any state, and returns once it holds nothing.
 func (r *Runner) Down(ctx context.Context, id string) error {
-	if err := r.Cancel(id, Cancellation{Why: "`tfrun down` was called"}); err != nil {
+	return r.down(ctx, id, Cancellation{Why: "`tfrun down` was called"})
+}
+
+func (r *Runner) down(ctx context.Context, id string, c Cancellation) error {
+	if err := r.Cancel(id, c); err != nil {
 		return err
 	}
 	if err := r.Follow(ctx, id, Watch{UntilEnd: true}); err != nil {
@@ -64,16 +71,26 @@ func (r *Runner) Down(ctx context.Context, id string) error {
 	return err
 }
 
-// Remove deletes a finished run, with its logs.
-func (r *Runner) Remove(id string) error {
+// Remove deletes a finished run, with its logs and any containers that were kept.
+func (r *Runner) Remove(ctx context.Context, id string) error {
 	run, err := r.load(id)
 	if err != nil {
 		return err
 	}
 	if run.Run.Live() {
-		return exitcode.Errorf(exitcode.BadInput, "run %s of %s is still live. End it first, with `tfrun down %[1]s`", id, run.Run.Name)
+		return badInput("run %s of %s is still live. End it first, with `tfrun down %[1]s`", id, run.Run.Name)
 	}
 	// The record goes last, so that a second try can finish what a first began.
+	if run.setup.Options.Keep {
+		eng, err := r.openEngine(run)
+		if err != nil {
+			return err
+		}
+		defer eng.Close()
+		if err := eng.RemoveRun(ctx, id); err != nil && !errors.Is(err, engine.ErrLeftover) {
+			return fmt.Errorf("can't remove the containers that run %s kept: %w", id, err)
+		}
+	}
 	if err := os.RemoveAll(r.home.Dir.Run(id)); err != nil {
 		return err
 	}

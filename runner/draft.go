@@ -2,74 +2,181 @@ package runner
 
 import (
 	"context"
-	"os"
+	"errors"
+	"fmt"
 	"slices"
+	"strings"
+	"time"
 
-	"github.com/tfrun/tfrun/runner/internal/exitcode"
+	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/fit"
+	"github.com/tfrun/tfrun/runner/internal/lifecycle"
 	"github.com/tfrun/tfrun/runner/internal/node"
+	"github.com/tfrun/tfrun/runner/internal/pod"
+	"github.com/tfrun/tfrun/runner/internal/statedir"
 	"github.com/tfrun/tfrun/runner/internal/supervisor"
 	"github.com/tfrun/tfrun/runner/spec"
 	"github.com/tfrun/tfrun/scheduler"
+	"github.com/tfrun/tfrun/store"
 )
 
-// draft is a run that isn't recorded yet.
+// draft is a run that isn't recorded. Submit and Plan take it through the same steps.
 type draft struct {
 	id      string
+	dir     statedir.Dir
 	request Request
+	input   *spec.Input
 	setup   *supervisor.Setup
 	secrets supervisor.Secrets
-	note    func(spec.Note)
+
+	notes  []spec.Note
+	notify func(spec.Note)
 }
 
 // newDraft does all that needs no engine.
-func newDraft(request Request, note func(spec.Note)) (*draft, error) {
-	if !slices.Contains([]string{"", pullAlways, pullMissing, pullNever}, request.Pull) {
-		return nil, exitcode.Errorf(exitcode.BadInput, "--pull: %q is not a policy; use always, missing or never", request.Pull)
+func (r *Runner) newDraft(request Request, notify func(spec.Note)) (*draft, error) {
+	if err := request.check(); err != nil {
+		return nil, err
 	}
-	input, err := spec.Load(request.Files, spec.Options{NameSuffix: randomText(alphabet, 5)})
+	input, err := spec.Load(request.Files, spec.Options{NameSuffix: randomText(alphabet, 5), Strict: request.Strict, Overrides: request.Overrides})
 	if err != nil {
-		return nil, exitcode.Errorf(exitcode.BadInput, "%w", err)
+		return nil, badInput("%w", err)
+	}
+	d := &draft{id: newRunID(), dir: r.home.Dir, request: request, input: input, notify: notify}
+	d.secrets.Objects = input.Objects
+	d.setup = &supervisor.Setup{
+		Job:     input.Job,
+		Digests: input.Digests(d.id),
+		Options: lifecycle.Options{RestartGang: request.RestartGang, Drain: request.Drain, Keep: request.Keep},
+		Boot:    node.BootID(),
 	}
 	for _, n := range input.Notes {
-		note(n)
+		d.note(n)
 	}
-	d := &draft{id: newRunID(), request: request, note: note}
-	d.setup = &supervisor.Setup{Job: input.Job, Boot: node.BootID()}
+	if err := errors.Join(d.findClaims(), d.findPorts()); err != nil {
+		return nil, err
+	}
 	d.setup.Engine, err = node.FindEngine(request.Engine)
 	return d, err
 }
 
-// prepare asks the engine for what the run needs. It takes no capacity.
-func (d *draft) prepare(ctx context.Context, progress Progress) error {
-	eng, err := d.setup.Engine.Open("", nil)
-	if err != nil {
-		return err
-	}
-	defer eng.Close()
-	info, err := eng.Info(ctx)
-	if err != nil {
-		return exitcode.Errorf(exitcode.Fault, "%w\nWith no container engine, `--engine process` runs the job's commands directly on this machine", err)
-	}
+func (d *draft) note(n spec.Note) {
+	d.notes = append(d.notes, n)
+	d.notify(n)
+}
+
+// useEngine settles what depends on the kind of engine.
+func (d *draft) useEngine(info engine.Info) error {
 	for _, warning := range info.Warnings {
 		d.note(spec.Note{Treatment: spec.Ignored, Message: warning})
 	}
-	d.setup.Local.Isolated, d.setup.HostNetwork = info.Isolated, !info.Isolated
+	asked := slices.IndexFunc(d.setup.Job.Roles, func(role spec.Role) bool { return role.Replicas > 0 && role.Template.Spec.HostNetwork })
+	d.setup.Local.Isolated = info.Isolated
+	d.setup.HostNetwork = !info.Isolated || d.request.Network == networkHost || d.request.Network == "" && asked >= 0
 
-	gang := d.setup.Gang(d.id)
-	wantGPUs := slices.ContainsFunc(gang.Tasks, func(t scheduler.Task) bool { return t.Requests[scheduler.GPU] > 0 })
+	switch {
+	case !info.Isolated && d.request.Network == networkPrivate:
+		return badInput("--network private: the %s engine has only the host's network", d.setup.Engine.Kind)
+	case asked >= 0:
+		message := "every replica of the job uses the host's network, each with a port of its own in place of the manifest's"
+		if !d.setup.HostNetwork {
+			message = "--network private overrides it"
+		}
+		d.note(spec.Note{Field: d.setup.Job.PodField(d.setup.Job.Roles[asked].Name) + ".hostNetwork", Treatment: spec.Changed, Message: message})
+	}
+	return nil
+}
+
+// findNodes looks at the machine. For a plan, a broken GPU driver is only a warning.
+func (d *draft) findNodes(ctx context.Context, info engine.Info, planning bool) error {
+	wantGPUs := slices.ContainsFunc(d.setup.Gang(d.id).Tasks, func(t scheduler.Task) bool { return t.Requests[scheduler.GPU] > 0 })
 	local, err := node.Local(ctx, info, wantGPUs)
-	if err != nil {
-		return err
+	if err != nil && planning {
+		d.note(spec.Note{Treatment: spec.Missing, Message: err.Error(), Warning: true})
+		err = nil
 	}
 	d.setup.Nodes = []scheduler.Node{local}
-	gang.Nodes = d.setup.Nodes
-	if decision := scheduler.Schedule(nil, []scheduler.Gang{gang})[d.id]; decision.Impossible {
-		return exitcode.Errorf(exitcode.NeverFits, "%s can never fit: %s", d.setup.Job.Name, decision.Message)
-	}
+	return err
+}
 
-	if !info.Isolated {
-		d.secrets.Environ = os.Environ()
-		return nil
+// place tries the job on the empty nodes, having shrunk it if --fit allows.
+func (d *draft) place() scheduler.Decision {
+	try := func(job *spec.Job, share int) scheduler.Decision {
+		trial := *d.setup
+		trial.Job, trial.Local.GPUShare = job, share
+		return scheduler.Schedule(nil, []scheduler.Gang{trial.Gang(d.id)})[d.id]
 	}
-	return d.pinImages(ctx, eng, progress)
+	if d.request.Fit {
+		fitted := fit.Job(d.input.Job, d.setup.Nodes, func(job *spec.Job, share int) bool { return try(job, share).Placement != nil })
+		if len(fitted.Notes) > 0 {
+			d.setup.Submitted, d.setup.Job, d.setup.Local.GPUShare = d.input.Job, fitted.Job, fitted.GPUShare
+		}
+		for _, n := range fitted.Notes {
+			d.note(n)
+		}
+	}
+	return try(d.setup.Job, d.setup.Local.GPUShare)
+}
+
+func (d *draft) neverFits(decision scheduler.Decision) string {
+	advice := "Pass --fit to shrink its requests, or --replicas to run fewer."
+	if d.request.Fit {
+		advice = "--fit can't mend that."
+	}
+	return fmt.Sprintf("%s can never fit, even with nothing else running. Unschedulable: %s\n%s\n%s",
+		d.setup.Job.Name, strings.Join(replicaRanges(d.setup.Job), ", "), decision.Message, advice)
+}
+
+// rehearse describes the first replica of each role as the supervisor will, so
+// that what can't be started is refused before anything is.
+func (d *draft) rehearse(decision scheduler.Decision) ([]engine.Container, error) {
+	pods := d.pretend(decision)
+	var containers []engine.Container
+	var problems []error
+	for i := range d.setup.Job.Roles {
+		role := &d.setup.Job.Roles[i]
+		for _, slot := range pod.Slots(d.setup.Job, role, false) {
+			if role.Replicas == 0 {
+				break
+			}
+			c, err := pods.Container(engine.ID{Run: d.id, Role: role.Name, Container: slot.Name, Attempt: 1})
+			if err != nil {
+				problems = append(problems, badInput("%s: %w", d.setup.Job.PodField(role.Name), err))
+			}
+			containers = append(containers, c)
+		}
+	}
+	return containers, errors.Join(problems...)
+}
+
+// pretend gives the pods of a run that was admitted as decided, with ports made up.
+func (d *draft) pretend(decision scheduler.Decision) *pod.Gang {
+	holdings := make([]store.Holding, len(d.setup.Job.Replicas()))
+	for i := range holdings {
+		if decision.Placement != nil {
+			holdings[i].Node, holdings[i].GPUs = decision.Placement[i].Node, decision.Placement[i].GPUs
+		}
+		if d.setup.HostNetwork {
+			holdings[i].Ports = []int{node.FirstPort + i}
+		}
+	}
+	job := d.setup.Lifecycle()
+	queued := lifecycle.Submit(job, d.id, time.Time{}).Record
+	return d.setup.Pods(lifecycle.Admit(job, queued, holdings, time.Time{}).Record, d.secrets)
+}
+
+// replicaRanges names a job's replicas briefly: ps-0, worker-0 to worker-15.
+func replicaRanges(job *spec.Job) []string {
+	const mostListed = 4
+	var names []string
+	for _, role := range job.Roles {
+		if role.Replicas > mostListed {
+			names = append(names, fmt.Sprintf("%s-0 to %[1]s-%d", role.Name, role.Replicas-1))
+			continue
+		}
+		for index := range role.Replicas {
+			names = append(names, spec.Replica{Role: role.Name, Index: index}.String())
+		}
+	}
+	return names
 }

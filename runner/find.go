@@ -7,7 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tfrun/tfrun/runner/internal/exitcode"
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/tfrun/tfrun/runner/internal/supervisor"
 	"github.com/tfrun/tfrun/store"
 )
@@ -23,7 +24,7 @@ func (r *Runner) Find(job string) (id string, err error) {
 		live := slices.DeleteFunc(slices.Clone(runs), func(run store.Run) bool { return run.Finished })
 		switch {
 		case len(runs) == 0:
-			return exitcode.Errorf(exitcode.BadInput, "no job %q in %s. `tfrun ps -a` lists those there are", job, r.home.Dir)
+			return badInput("no job %q in %s. `tfrun ps -a` lists those there are", job, r.home.Dir)
 		case len(live) == 0:
 			id = slices.MaxFunc(runs, byAge).ID
 		case len(live) == 1:
@@ -33,7 +34,7 @@ func (r *Runner) Find(job string) (id string, err error) {
 			for _, run := range live {
 				ids = append(ids, fmt.Sprintf("%s (%s/%s, %s)", run.ID, run.Namespace, run.Name, run.Phase))
 			}
-			return exitcode.Errorf(exitcode.BadInput, "%q matches several live runs. Give one's id: %s", job, strings.Join(ids, ", "))
+			return badInput("%q matches several live runs. Give one's id: %s", job, strings.Join(ids, ", "))
 		}
 		return nil
 	})
@@ -48,7 +49,7 @@ func candidates(tx *store.Tx, job string) ([]store.Run, error) {
 		}
 		return []store.Run{run}, err
 	}
-	if namespace, name, qualified := strings.Cut(job, "/"); qualified {
+	if namespace, name, qualified := strings.Cut(job, "/"); qualified && namespace != "" {
 		return tx.RunsNamed(name, namespace)
 	}
 	return tx.RunsNamed(job, "")
@@ -69,7 +70,7 @@ func read(tx *store.Tx, id string) (run stored, err error) {
 		err = tx.Setup(id, &run.setup)
 	}
 	if errors.Is(err, store.ErrNotFound) {
-		err = exitcode.Errorf(exitcode.BadInput, "run %s has been removed", id)
+		err = badInput("run %s has been removed", id)
 	}
 	return run, err
 }
@@ -89,16 +90,7 @@ func (run stored) replica(name string) (*store.Replica, error) {
 			return &run.Replicas[i], nil
 		}
 	}
-	var known []string
-	for _, role := range run.setup.Job.Roles {
-		switch {
-		case role.Replicas == 1:
-			known = append(known, role.Name+"-0")
-		case role.Replicas > 1:
-			known = append(known, fmt.Sprintf("%s-0 to %[1]s-%d", role.Name, role.Replicas-1))
-		}
-	}
-	return nil, exitcode.Errorf(exitcode.BadInput, "%s has no replica %q. It has %s", run.Run.Name, name, strings.Join(known, ", "))
+	return nil, badInput("%s has no replica %q. It has %s", run.Run.Name, name, strings.Join(replicaRanges(run.setup.Job), ", "))
 }
 
 // container checks a container's name against some replicas. An empty one means the main container.
@@ -106,8 +98,7 @@ func (run stored) container(name string, replicas ...store.Replica) (string, err
 	name = cmp.Or(name, run.setup.Job.MainContainer())
 	var known []string
 	for _, replica := range replicas {
-		pod := run.setup.Job.Role(replica.Role).Template.Spec
-		for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
+		for _, c := range run.containerSpecs(&replica) {
 			known = append(known, c.Name)
 		}
 	}
@@ -115,5 +106,20 @@ func (run stored) container(name string, replicas ...store.Replica) (string, err
 		return name, nil
 	}
 	slices.Sort(known)
-	return "", exitcode.Errorf(exitcode.BadInput, "-c: there is no container %q. Choose from %s", name, strings.Join(slices.Compact(known), ", "))
+	return "", badInput("-c: there is no container %q. Choose from %s", name, strings.Join(slices.Compact(known), ", "))
+}
+
+func (run stored) containerSpecs(replica *store.Replica) []corev1.Container {
+	pod := run.setup.Job.Role(replica.Role).Template.Spec
+	return slices.Concat(pod.InitContainers, pod.Containers)
+}
+
+// containerSpec is empty for a pod's holder.
+func (run stored) containerSpec(replica *store.Replica, name string) corev1.Container {
+	for _, c := range run.containerSpecs(replica) {
+		if c.Name == name {
+			return c
+		}
+	}
+	return corev1.Container{}
 }

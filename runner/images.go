@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -42,7 +43,7 @@ func (d *draft) pinImages(ctx context.Context, images engine.Images, progress Pr
 		fn()
 	}
 	f := fetcher{
-		images: images, flag: d.request.Pull,
+		images: images, flag: d.request.Pull, logins: d.pullSecrets(),
 		report: func(p Pull) { locked(func() { progress.Pull(p) }) },
 		warn: func(message string) {
 			locked(func() { d.note(spec.Note{Treatment: spec.Changed, Message: message, Warning: true}) })
@@ -60,6 +61,22 @@ func (d *draft) pinImages(ctx context.Context, images engine.Images, progress Pr
 		})
 	}
 	return errors.Join(fetches.Wait().WrappedErrors()...)
+}
+
+// pullSecrets are the Docker configurations in the job's imagePullSecrets.
+func (d *draft) pullSecrets() [][]byte {
+	var logins [][]byte
+	for _, role := range d.setup.Job.Roles {
+		for _, ref := range role.Template.Spec.ImagePullSecrets {
+			for _, key := range []string{corev1.DockerConfigJsonKey, corev1.DockerConfigKey} {
+				login := d.input.Objects.Secrets[ref.Name][key]
+				if login != nil && !slices.ContainsFunc(logins, func(other []byte) bool { return bytes.Equal(other, login) }) {
+					logins = append(logins, login)
+				}
+			}
+		}
+	}
+	return logins
 }
 
 // pullPolicies gives each image the most eager policy of the containers that use it.

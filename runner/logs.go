@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
-	"github.com/tfrun/tfrun/runner/internal/exitcode"
 	"github.com/tfrun/tfrun/runner/internal/lifecycle"
 	"github.com/tfrun/tfrun/runner/internal/logfile"
 	"github.com/tfrun/tfrun/runner/internal/statedir"
@@ -35,8 +33,7 @@ func (r *Runner) Sources(id string) ([]string, error) {
 	}
 	var sources []string
 	for _, replica := range run.Replicas {
-		pod := run.setup.Job.Role(replica.Role).Template.Spec
-		for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
+		for _, c := range run.containerSpecs(&replica) {
 			sources = append(sources, run.source(&replica, c.Name))
 		}
 	}
@@ -56,6 +53,10 @@ func (r *Runner) Tail(ctx context.Context, id string, filter Filter, output func
 	if err != nil {
 		return err
 	}
+	return r.tail(ctx, run, filter, output)
+}
+
+func (r *Runner) tail(ctx context.Context, run stored, filter Filter, output func(Output)) error {
 	logs, err := newLogMerger(r.home.Dir, run, filter, false)
 	if err != nil {
 		return err
@@ -106,7 +107,7 @@ func newLogMerger(dir statedir.Dir, run stored, filter Filter, wait bool) (*logM
 		}
 	}
 	if filter.Attempt > latest && (!wait || run.Run.Finished) {
-		return nil, exitcode.Errorf(exitcode.BadInput, "--attempt: there is no attempt %d; there have been %d", filter.Attempt, latest)
+		return nil, badInput("--attempt: there is no attempt %d; the count so far is %d", filter.Attempt, latest)
 	}
 	return m, nil
 }

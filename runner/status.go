@@ -93,7 +93,9 @@ func (r *Runner) Get(id string) (*Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	return run.object(), nil
+	object := run.object()
+	r.addFallbackMessages(run, object)
+	return object, nil
 }
 
 // List describes the live runs, or all of them, oldest first.

@@ -4,21 +4,15 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"reflect"
+	"os"
+	"time"
+
+	"github.com/hashicorp/go-multierror"
 
 	"github.com/tfrun/tfrun/runner/internal/exitcode"
 	"github.com/tfrun/tfrun/runner/spec"
 	"github.com/tfrun/tfrun/store"
 )
-
-// Request is a job, and how to run it.
-type Request struct {
-	Files []spec.File
-	// Engine is docker or process. Empty means Docker.
-	Engine string
-	// Pull is always, missing or never. Empty means each container's own policy.
-	Pull string
-}
 
 // Progress hears of what happens before a run is recorded. Both must be set,
 // and are called one at a time.
@@ -36,48 +30,106 @@ type Submission struct {
 
 // Submit checks a job, fetches its images, and queues it. If it fails, nothing is recorded.
 func (r *Runner) Submit(ctx context.Context, request Request, progress Progress) (Submission, error) {
-	d, err := newDraft(request, progress.Note)
+	d, err := r.newDraft(request, progress.Note)
 	if err != nil {
 		return Submission{}, err
 	}
-	// Checked now so that attaching needs no engine, and again as the run is recorded.
-	check := func(tx *store.Tx) error { return d.checkNamesake(tx) }
-	if err = r.home.Store.View(check); err == nil {
-		if err = d.prepare(ctx, progress); err == nil {
-			err = r.home.Submit(d.id, d.setup, d.secrets, nil, check)
-		}
+	if err := d.missing(); err != nil {
+		return Submission{}, err
 	}
-	if same, ok := errors.AsType[alreadyLive](err); ok {
-		return Submission{ID: string(same), Attached: true}, nil
+	// Checked now so that attaching needs no engine, and again as the run is recorded.
+	if !request.Replace {
+		err = r.home.Store.View(d.checkNamesake)
+	}
+	if err == nil {
+		err = d.prepare(ctx, progress)
+	}
+	if err == nil {
+		err = r.record(ctx, d)
+	}
+	if same, ok := errors.AsType[*namesake](err); ok {
+		return d.attach(same)
 	}
 	return Submission{ID: d.id}, err
 }
 
-// alreadyLive is the id of a live run of the same job.
-type alreadyLive string
+func (d *draft) missing() error {
+	var problems *multierror.Error
+	for _, problem := range d.input.Missing {
+		problems = multierror.Append(problems, problem)
+	}
+	if problems == nil {
+		return nil
+	}
+	return badInput("%w", problems)
+}
 
-func (id alreadyLive) Error() string { return "the job is live as run " + string(id) }
-
-func (d *draft) checkNamesake(tx *store.Tx) error {
-	job := d.setup.Job
-	runs, err := tx.LiveRuns()
+// prepare asks the engine for what the run needs. It takes no capacity.
+func (d *draft) prepare(ctx context.Context, progress Progress) error {
+	eng, err := d.setup.Engine.Open("", nil)
 	if err != nil {
 		return err
 	}
-	for _, run := range runs {
-		if run.Name != job.Name || run.Namespace != job.Namespace || run.Verdict != nil {
-			continue
+	defer eng.Close()
+	info, err := eng.Info(ctx)
+	if err != nil {
+		return exitcode.Errorf(exitcode.Fault, "%w\nWith no container engine, `--engine process` runs the job's commands directly on this machine", err)
+	}
+	if err := d.useEngine(info); err != nil {
+		return err
+	}
+	if err := d.findNodes(ctx, info, false); err != nil {
+		return err
+	}
+	decision := d.place()
+	if decision.Impossible {
+		return exitcode.Errorf(exitcode.NeverFits, "%s", d.neverFits(decision))
+	}
+
+	if info.Isolated {
+		err = d.pinImages(ctx, eng, progress)
+	} else {
+		d.secrets.Environ = os.Environ()
+	}
+	if err == nil {
+		_, err = d.rehearse(decision)
+	}
+	return err
+}
+
+// record replaces a live namesake, if that was asked for, only now that nothing else can refuse the job.
+func (r *Runner) record(ctx context.Context, d *draft) error {
+	for {
+		err := r.home.Store.View(d.checkNamesake)
+		if err == nil {
+			err = errors.Join(d.checkPorts(), d.makeHostPaths())
 		}
-		other, err := read(tx, run.ID)
-		if err != nil {
+		if err == nil {
+			err = r.home.Submit(d.id, d.setup, d.secrets, d.noteEvents(), d.checkNamesake)
+		}
+		old, live := errors.AsType[*namesake](err)
+		if !live || !d.request.Replace {
 			return err
 		}
-		if reflect.DeepEqual(other.setup.Job.Manifest(), job.Manifest()) {
-			return alreadyLive(run.ID)
+		d.note(spec.Note{Treatment: spec.Changed, Message: "--replace: cancelling run " + old.run.Run.ID})
+		if err := r.down(ctx, old.run.Run.ID, Cancellation{Why: "run " + d.id + " replaced it"}); err != nil {
+			return err
 		}
-		return exitcode.Errorf(exitcode.BadInput, "%s/%s is live as run %s, with another spec. End it with `tfrun down %[3]s`, or rename this job", job.Namespace, job.Name, run.ID)
 	}
-	return nil
+}
+
+// noteEvents keeps the notes with the run, for whoever looks at it later.
+func (d *draft) noteEvents() []store.Event {
+	const most = 100
+	var events []store.Event
+	for _, n := range d.notes[:min(len(d.notes), most)] {
+		message := n.Message
+		if n.Field != "" {
+			message = n.Field + ": " + message
+		}
+		events = append(events, store.Event{Time: time.Now().UTC(), Reason: "Note", Message: message, Warning: n.Warning})
+	}
+	return events
 }
 
 // newRunID starts with a digit, so that it is never a job's name. It is random,

@@ -56,13 +56,13 @@ func run(ctx context.Context, args []string, stdin, stdout, stderr *os.File) int
 
 func (a *app) commands() []*cli.Command {
 	commands := []*cli.Command{
-		a.upCommand(), a.psCommand(), a.statusCommand(), a.logsCommand(), a.eventsCommand(),
-		a.waitCommand(), a.downCommand(), a.rmCommand(), a.versionCommand(),
+		a.upCommand(), a.planCommand(), a.psCommand(), a.statusCommand(), a.logsCommand(), a.eventsCommand(),
+		a.waitCommand(), a.execCommand(), a.cpCommand(), a.downCommand(), a.rmCommand(), a.versionCommand(),
 	}
 	for _, c := range commands {
 		c.Flags = append(c.Flags, stateDirFlag())
 		c.HideHelpCommand = true // a job may be named help
-		c.OnUsageError = func(_ *cli.Context, err error, _ bool) error { return usageError(c, "%v", err) }
+		c.OnUsageError = func(_ *cli.Context, err error, _ bool) error { return flagError(c, err) }
 	}
 	return commands
 }
@@ -93,10 +93,10 @@ func stopSelf() {
 	}
 }
 
-// onJob makes the action of a command whose first argument is a JOB, and that takes up to most in all.
-func (a *app) onJob(most int, action func(c *cli.Context, id string) error) cli.ActionFunc {
+// onJob makes the action of a command that takes so many arguments, of which the first is a JOB.
+func (a *app) onJob(least, most int, action func(c *cli.Context, id string) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
-		if err := checkArguments(c, 1, most); err != nil {
+		if err := checkArguments(c, least, most); err != nil {
 			return err
 		}
 		if err := a.open(c); err != nil {
@@ -110,13 +110,19 @@ func (a *app) onJob(most int, action func(c *cli.Context, id string) error) cli.
 	}
 }
 
-// refuse reports an error, and gives its exit code.
-func (a *app) refuse(err error) int {
-	code, message := runner.ExitCode(err), err.Error()
+// complain prints an error for people, and gives its exit code and its text.
+func (a *app) complain(err error) (code int, message string) {
+	code, message = runner.ExitCode(err), err.Error()
 	if many, ok := errors.AsType[*multierror.Error](err); ok && code == runner.ExitBadInput {
 		message = listProblems(many.Errors)
 	}
 	a.err.Printf("%s %s\n", a.err.Paint(screen.Red, "error:"), screen.Text(message))
+	return code, message
+}
+
+// refuse reports the error that ends a command, and gives its exit code.
+func (a *app) refuse(err error) int {
+	code, message := a.complain(err)
 	if a.json {
 		type refusal struct {
 			Code    int    `json:"code"`

@@ -2,10 +2,12 @@ package main
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
+	"github.com/xrash/smetrics"
 
 	"github.com/tfrun/tfrun/runner"
 )
@@ -52,13 +54,43 @@ func arrange(commands []*cli.Command, args []string) ([]string, error) {
 		positional, flags = positional[1:2], []string{"--help"}
 	}
 	if !slices.ContainsFunc(commands, func(c *cli.Command) bool { return c.HasName(positional[0]) }) {
-		return nil, runner.Errorf(runner.ExitBadInput, "there is no command %q. `tfrun --help` lists them", positional[0])
+		return nil, runner.Errorf(runner.ExitBadInput, "there is no command %q%s `tfrun --help` lists them", positional[0], suggestCommand(commands, positional[0]))
 	}
 	if slices.ContainsFunc(flags, isHelp) {
 		return []string{positional[0], "--help"}, nil
 	}
 	return slices.Concat(positional[:1], flags, []string{"--"}, positional[1:]), nil
 }
+
+func suggestCommand(commands []*cli.Command, typed string) string {
+	var names []string
+	for _, c := range commands {
+		names = append(names, c.Name)
+	}
+	if name := closest(typed, names); name != "" {
+		return "; did you mean " + name + "?"
+	}
+	return "."
+}
+
+// flagError rewords the flag parser's errors, which drop a dash and give no fix.
+func flagError(c *cli.Command, err error) error {
+	text := longFlag.ReplaceAllString(err.Error(), " --$1")
+	unknown, isUnknown := strings.CutPrefix(text, "flag provided but not defined: ")
+	if !isUnknown {
+		return usageError(c, "%s", strings.Replace(text, ": parse error", ": give a whole number, or true or false for a switch", 1))
+	}
+	var names []string
+	for _, flag := range c.Flags {
+		names = append(names, "--"+flag.Names()[0])
+	}
+	if name := closest(unknown, names); name != "" {
+		unknown += "; did you mean " + name + "?"
+	}
+	return usageError(c, "%s has no flag %s", c.Name, unknown)
+}
+
+var longFlag = regexp.MustCompile(` -(\w[\w-]+)`)
 
 func checkNoCommand(flags []string) error {
 	if len(flags) == 0 || slices.ContainsFunc(flags, isHelp) {
@@ -92,7 +124,7 @@ const unlimited = -1
 func checkArguments(c *cli.Context, least, most int) error {
 	switch n := c.NArg(); {
 	case n < least:
-		return usageError(c.Command, "an argument is missing")
+		return usageError(c.Command, "%s is missing", strings.TrimSuffix(strings.Fields(c.Command.ArgsUsage)[n], "..."))
 	case n > most && most != unlimited:
 		return usageError(c.Command, "%q is one argument too many", c.Args().Get(most))
 	}
@@ -104,33 +136,13 @@ func usageError(c *cli.Command, format string, args ...any) error {
 	return runner.Errorf(runner.ExitBadInput, "%s\nusage: %s (`tfrun %s --help` has more)", fmt.Sprintf(format, args...), usage, c.Name)
 }
 
-const stateDirVariable = "TFRUN_STATE_DIR"
-
-func stateDirFlag() cli.Flag {
-	return &cli.StringFlag{
-		Name: "state-dir", EnvVars: []string{stateDirVariable},
-		Usage: "keep the store and the logs in `DIR`", DefaultText: "$XDG_STATE_HOME/tfrun, else ~/.local/state/tfrun",
+// closest is the choice that was most likely meant, or empty if none is near.
+func closest(typed string, choices []string) string {
+	best, bestScore := "", 0.85
+	for _, choice := range choices {
+		if score := smetrics.JaroWinkler(strings.TrimLeft(typed, "-"), strings.TrimLeft(choice, "-"), 0.7, 4); score > bestScore {
+			best, bestScore = choice, score
+		}
 	}
-}
-
-// outputFlag allows text and json, and any other formats given.
-func outputFlag(others ...string) cli.Flag {
-	formats := append([]string{"text", "json"}, others...)
-	return &cli.StringFlag{
-		Name: "output", Aliases: []string{"o"}, Value: "text", Usage: "print as `FORMAT`: " + strings.Join(formats, ", "),
-		Action: func(c *cli.Context, format string) error {
-			if !slices.Contains(formats, format) {
-				return usageError(c.Command, "-o: %q is not a format; use one of %s", format, strings.Join(formats, ", "))
-			}
-			return nil
-		},
-	}
-}
-
-func followFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on until the run ends"}
-}
-
-func containerFlag() cli.Flag {
-	return &cli.StringFlag{Name: "container", Aliases: []string{"c"}, Usage: "the container `NAME`, instead of the main one"}
+	return best
 }

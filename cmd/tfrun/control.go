@@ -11,7 +11,7 @@ func (a *app) downCommand() *cli.Command {
 		ArgsUsage:   "JOB",
 		Description: "Its history and logs stay.\n\nExample: tfrun down mnist",
 		Flags:       []cli.Flag{outputFlag()},
-		Action: a.onJob(1, func(c *cli.Context, id string) error {
+		Action: a.onJob(1, 1, func(c *cli.Context, id string) error {
 			if err := a.runner.Down(c.Context, id); err != nil {
 				return err
 			}
@@ -40,8 +40,8 @@ func (a *app) rmCommand() *cli.Command {
 		ArgsUsage:   "JOB",
 		Description: "Example: tfrun rm mnist",
 		Flags:       []cli.Flag{outputFlag()},
-		Action: a.onJob(1, func(_ *cli.Context, id string) error {
-			if err := a.runner.Remove(id); err != nil {
+		Action: a.onJob(1, 1, func(c *cli.Context, id string) error {
+			if err := a.runner.Remove(c.Context, id); err != nil {
 				return err
 			}
 			return a.printRemoved([]string{id})

@@ -43,7 +43,7 @@ func (a *app) statusCommand() *cli.Command {
 		ArgsUsage:   "JOB",
 		Description: "Example: tfrun status mnist -o json",
 		Flags:       []cli.Flag{outputFlag()},
-		Action:      a.onJob(1, func(_ *cli.Context, id string) error { return a.printStatus(id) }),
+		Action:      a.onJob(1, 1, func(_ *cli.Context, id string) error { return a.printStatus(id) }),
 	}
 }
 
@@ -69,7 +69,7 @@ func (a *app) logsCommand() *cli.Command {
 			followFlag(), containerFlag(),
 			&cli.IntFlag{Name: "attempt", Usage: "only attempt `N`, counted from 1", DefaultText: "all"},
 		},
-		Action: a.onJob(2, a.logs),
+		Action: a.onJob(1, 2, a.logs),
 	}
 }
 
@@ -97,7 +97,7 @@ func (a *app) eventsCommand() *cli.Command {
 		ArgsUsage:   "JOB [REPLICA]",
 		Description: "With -o json, each event is a line of JSON.\n\nExample: tfrun events mnist worker-1 -f",
 		Flags:       []cli.Flag{followFlag(), outputFlag()},
-		Action: a.onJob(2, func(c *cli.Context, id string) error {
+		Action: a.onJob(1, 2, func(c *cli.Context, id string) error {
 			watch := runner.Watch{Filter: runner.Filter{Replica: c.Args().Get(1)}, Event: a.out.Event, CaughtUp: a.out.Flush, UntilEnd: c.Bool("follow")}
 			if a.json {
 				encoder := json.NewEncoder(a.out)

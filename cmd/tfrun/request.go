@@ -5,6 +5,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -12,16 +14,54 @@ import (
 	"github.com/tfrun/tfrun/runner/spec"
 )
 
-// requestFlags are those that say what to run, and how.
-func requestFlags() []cli.Flag {
+// upFlags are those that up and plan share.
+func upFlags() []cli.Flag {
+	const job, machine, handling = "Change the job, and not its file:", "Choose where it runs:", "Choose how the run is handled:"
+	list := func(category, name, usage string, aliases ...string) cli.Flag {
+		return &cli.StringSliceFlag{Category: category, Name: name, Aliases: aliases, Usage: usage, KeepSpace: true}
+	}
+	text := func(category, name, usage, standard string, variables ...string) cli.Flag {
+		return &cli.StringFlag{Category: category, Name: name, Usage: usage, DefaultText: standard, EnvVars: variables}
+	}
+	toggle := func(category, name, usage string, aliases ...string) cli.Flag {
+		return &cli.BoolFlag{Category: category, Name: name, Aliases: aliases, Usage: usage, DisableDefaultText: true}
+	}
 	return []cli.Flag{
-		&cli.StringFlag{Name: "engine", EnvVars: []string{"TFRUN_ENGINE"}, Usage: "run on `ENGINE`: docker, or process for no containers at all", DefaultText: "docker"},
-		&cli.StringFlag{Name: "pull", Usage: "pull images `WHEN`: always, missing or never", DefaultText: "each imagePullPolicy"},
+		text(job, "name", "call the job `NAME`", ""),
+		list(job, "replicas", "`ROLE=N`: run that many of a role"),
+		list(job, "image", "`[OLD=]NEW`: use another image, in place of OLD or in the main containers"),
+		list(job, "env", "`K=V`: set a variable in the main containers; K alone passes yours on", "e"),
+		list(job, "volume", "`DIR:PATH[:ro]`: mount a directory", "v"),
+		list(job, "claim", "`NAME=DIR`: back a claim or network volume with a directory"),
+		text(job, "user", "run as `UID[:GID]`", ""),
+		text(job, "shm-size", "give /dev/shm this `SIZE`", "64Mi"),
+		toggle(job, "fit", "shrink requests, and share or drop GPUs, until the job fits"),
+		toggle(job, "strict", "treat warnings about the manifest as errors"),
+
+		text(machine, "engine", "run on `ENGINE`: docker, or process for no containers at all", "docker", "TFRUN_ENGINE"),
+		text(machine, "pull", "pull images `WHEN`: always, missing or never", "each imagePullPolicy"),
+		text(machine, "network", "use a `KIND` of network: private or host", "private"),
+		list(machine, "publish", "`REPLICA:PORT[:LOCAL]`: reach a replica's port on this machine's loopback", "p"),
+
+		toggle(handling, "detach", "return once the job is recorded, and print its run id", "d"),
+		toggle(handling, "replace", "cancel a live run of the same name, and run this one"),
+		toggle(handling, "restart-gang", "restart all replicas whenever one restarts"),
+		toggle(handling, "keep", "leave the stopped containers until rm"),
+		durationFlag(handling, "drain", "after a success, give workers and evaluators this `DURATION` to finish"),
 	}
 }
 
 func (a *app) request(c *cli.Context) (runner.Request, error) {
-	request := runner.Request{Engine: c.String("engine"), Pull: c.String("pull")}
+	request := runner.Request{
+		Overrides: spec.Overrides{
+			Name: c.String("name"), Replicas: c.StringSlice("replicas"), Images: c.StringSlice("image"),
+			Env: withOwnValues(c.StringSlice("env")), Volumes: withAbsoluteDirs(c.StringSlice("volume")),
+			User: c.String("user"), ShmSize: c.String("shm-size"),
+		},
+		Strict: c.Bool("strict"), Fit: c.Bool("fit"), Claims: c.StringSlice("claim"), Publish: c.StringSlice("publish"),
+		Engine: c.String("engine"), Pull: c.String("pull"), Network: c.String("network"),
+		Replace: c.Bool("replace"), Keep: c.Bool("keep"), RestartGang: c.Bool("restart-gang"), Drain: durationOf(c, "drain"),
+	}
 	if err := checkArguments(c, 1, unlimited); err != nil {
 		return request, err
 	}
@@ -33,6 +73,27 @@ func (a *app) request(c *cli.Context) (runner.Request, error) {
 		request.Files = append(request.Files, file)
 	}
 	return request, nil
+}
+
+// withOwnValues completes each -e K from this process's environment, as Docker does.
+func withOwnValues(flags []string) []string {
+	for i, name := range flags {
+		if value, set := os.LookupEnv(name); set && !strings.Contains(name, "=") {
+			flags[i] = name + "=" + value
+		}
+	}
+	return flags
+}
+
+func withAbsoluteDirs(flags []string) []string {
+	for i, flag := range flags {
+		if dir, rest, found := strings.Cut(flag, ":"); found && dir != "" {
+			if absolute, err := filepath.Abs(dir); err == nil {
+				flags[i] = absolute + ":" + rest
+			}
+		}
+	}
+	return flags
 }
 
 // readFile reads no more than it takes to tell that a file is over the limit.

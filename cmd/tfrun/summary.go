@@ -27,8 +27,8 @@ func (a *app) summarize(c *cli.Context, out *screen.Screen, object *runner.Objec
 		filter := runner.Filter{Replica: first.Replica, Container: first.Container, Attempt: first.Attempt}
 		tail := screen.NewTail(lastLines)
 		// The verdict must be shown even if the logs can't be.
-		if a.runner.Tail(c.Context, id, filter, tail.Add) == nil {
-			summary.LastLines = tail.Lines()
+		_ = a.runner.Tail(c.Context, id, filter, tail.Add)
+		if summary.LastLines = tail.Lines(); first.Reason != "StartError" {
 			summary.Next = nextCommand(c, logsArguments(object, first)...)
 		}
 		summary.Hint = a.runner.Hint(id, summary.LastLines)

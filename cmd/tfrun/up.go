@@ -20,10 +20,7 @@ func (a *app) upCommand() *cli.Command {
 		ArgsUsage: "FILE...",
 		Description: "The files hold one job; - is standard input. Ctrl-C cancels the run, and a second one kills it.\n\n" +
 			"Example: tfrun up job.yaml",
-		Flags: append(requestFlags(),
-			&cli.BoolFlag{Name: "detach", Aliases: []string{"d"}, Usage: "return once the job is recorded, and print its run id"},
-			outputFlag(),
-		),
+		Flags:  append(upFlags(), outputFlag()),
 		Action: a.up,
 	}
 }

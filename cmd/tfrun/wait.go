@@ -20,7 +20,7 @@ func (a *app) waitCommand() *cli.Command {
 		ArgsUsage:   "JOB",
 		Description: "Ctrl-C stops only the waiting.\n\nExample: tfrun wait \"$(tfrun up -d job.yaml)\"",
 		Flags:       []cli.Flag{outputFlag()},
-		Action: a.onJob(1, func(c *cli.Context, id string) error {
+		Action: a.onJob(1, 1, func(c *cli.Context, id string) error {
 			ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
 			defer stop()
 			return a.await(ctx, c, id, false)

@@ -25,6 +25,8 @@ type Engine interface {
 	// CreateNetwork gives a run a private network with room for that many
 	// replicas (see Address), or returns the subnet of the one that it has.
 	CreateNetwork(ctx context.Context, run string, replicas int) (netip.Prefix, error)
+	// RemoveNetwork deletes a run's network, if it has one, and leaves its stopped containers.
+	RemoveNetwork(ctx context.Context, run string) error
 	// RemoveVolume deletes a volume that no container mounts any more.
 	RemoveVolume(ctx context.Context, run, name string) error
 	// RemoveRun deletes all that is left of a run: containers, volumes and network.
@@ -88,7 +90,7 @@ var (
 	ErrUnreachable = errors.New("the engine does not answer")
 	// ErrNoRoute marks a pod network that can't be reached from this process.
 	ErrNoRoute = errors.New("the replica's network can't be reached from here")
-	// ErrLeftover marks a RemoveRun that removed all but an empty network, which
+	// ErrLeftover marks a removal that left only an empty network, which
 	// the engine refuses to let go. The run holds nothing, and retrying won't help.
 	ErrLeftover = errors.New("an empty network is left")
 )

@@ -68,11 +68,11 @@ func (s *step) tidy(r *replica) {
 // logs are stored. It reports whether that point has come.
 func (s *step) release() bool {
 	for _, r := range s.replicas {
-		unlogged := r.has(func(a store.Attempt) bool {
+		unsettled := r.has(func(a store.Attempt) bool {
 			_, exists := s.containers[r.nameOf(&a)]
-			return exists && a.Started() && !s.seen.Logged[r.nameOf(&a)]
+			return exists && (a.Started() && !s.seen.Logged[r.nameOf(&a)] || !a.Started() && s.job.Keep)
 		})
-		if unlogged || !r.quiet() {
+		if unsettled || !r.quiet() {
 			return false
 		}
 	}

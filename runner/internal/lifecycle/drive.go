@@ -77,6 +77,9 @@ func (s *step) start(r *replica) bool {
 	for _, slot := range r.slots {
 		a := r.latest(slot.Name)
 		c, exists := s.containers[r.nameOf(a)]
+		if slot.Kind == pod.Main || slot.Kind == pod.Plain {
+			turn = turn && s.leaderIsReady(r)
+		}
 		if a.State == store.AttemptPlanned && exists && (turn || r.hasStarted(slot.Name)) && s.reached(a.NotBefore) {
 			a.State = store.AttemptStarting
 		}
@@ -89,6 +92,18 @@ func (s *step) start(r *replica) bool {
 	return starting
 }
 
+// leaderIsReady does the work of the init container with which the operator
+// makes some roles wait until their leader's name resolves.
+func (s *step) leaderIsReady(r *replica) bool {
+	id, waits := s.job.WaitsFor(r.Role)
+	if !waits {
+		return true
+	}
+	leader := s.replicas[slices.IndexFunc(s.replicas, func(other *replica) bool { return other.Role == id.Role && other.Index == id.Index })]
+	a := leader.latest(s.job.MainContainer())
+	return a.State == store.AttemptRunning && (leader.slot(a.Container).Prompt() || s.seen.Health[leader.nameOf(a)].Ready)
+}
+
 func (s *step) letsNextStart(r *replica, slot pod.Slot, a *store.Attempt) bool {
 	running, health := a.State == store.AttemptRunning, s.seen.Health[r.nameOf(a)]
 	switch slot.Kind {
@@ -97,7 +112,7 @@ func (s *step) letsNextStart(r *replica, slot pod.Slot, a *store.Attempt) bool {
 	case pod.Init:
 		return a.State == store.AttemptExited && !r.failed(*a)
 	case pod.Sidecar:
-		return running && health.Started
+		return running && (slot.Prompt() || health.Started)
 	}
 	return slot.PostStart() == nil || health.Hooked || r.hasStarted(slot.Name) && !running
 }

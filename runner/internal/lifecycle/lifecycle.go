@@ -27,6 +27,8 @@ type Job struct {
 type Options struct {
 	RestartGang bool          `json:"restartGang,omitempty"`
 	Drain       time.Duration `json:"drain,omitempty"`
+	// Keep leaves the stopped containers in the engine.
+	Keep bool `json:"keep,omitempty"`
 }
 
 // Observed is all that is known beyond the record.
@@ -87,7 +89,7 @@ type Action struct {
 // Verb is a kind of action.
 type Verb string
 
-// The actions. Release removes all that the engine has of the run.
+// The actions. Release removes all that the engine has of the run, but for what Options.Keep spares.
 const (
 	Create        Verb = "create"
 	Start         Verb = "start"

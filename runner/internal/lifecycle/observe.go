@@ -77,7 +77,8 @@ func (s *step) recordExits() {
 			if !exists {
 				c = engine.Status{State: engine.Exited, ExitCode: exitKilled, Signalled: true, Message: "its container was removed from outside tfrun"}
 			}
-			if c.FinishedAt.IsZero() {
+			// An engine may not know when a start failed.
+			if c.FinishedAt.IsZero() || c.StartError != "" {
 				c.FinishedAt = s.now
 			}
 			if r.Attempts[i].State == store.AttemptRunning && c.State == engine.Exited {
@@ -110,7 +111,7 @@ func (s *step) stillLaunching() bool {
 
 func (s *step) recordExit(r *replica, a *store.Attempt, c engine.Status) {
 	a.State, a.FinishedAt, a.ExitCode, a.Message = store.AttemptExited, c.FinishedAt, c.ExitCode, c.Message
-	if a.StartedAt.IsZero() {
+	if a.StartedAt.IsZero() || c.StartError != "" {
 		a.StartedAt = a.FinishedAt
 	}
 	if a.Stop != nil && !c.Signalled && c.FinishedAt.Before(a.Stop.At) {

@@ -5,12 +5,13 @@ import (
 	"math/rand/v2"
 	"net"
 	"strconv"
+	"syscall"
 )
 
 // The range lies below the kernel's own, so no outgoing connection takes a
 // port between its choice and its use.
 const (
-	firstPort = 20000
+	FirstPort = 20000
 	portCount = 12000
 )
 
@@ -20,7 +21,7 @@ func FreePorts(count int, taken map[int]bool) ([]int, error) {
 	var ports []int
 	start := rand.IntN(portCount)
 	for i := 0; i < portCount && len(ports) < count; i++ {
-		if port := firstPort + (start+i)%portCount; !taken[port] && PortIsFree(port) {
+		if port := FirstPort + (start+i)%portCount; !taken[port] && !PortInUse(port) {
 			ports = append(ports, port)
 		}
 	}
@@ -30,8 +31,11 @@ func FreePorts(count int, taken map[int]bool) ([]int, error) {
 	return ports, nil
 }
 
-// PortIsFree reports whether a program could listen on the port now.
-func PortIsFree(port int) bool {
+// PortInUse reports whether some program has the port now.
+func PortInUse(port int) bool {
 	listener, err := net.Listen("tcp", ":"+strconv.Itoa(port))
-	return err == nil && listener.Close() == nil
+	if err == nil {
+		_ = listener.Close()
+	}
+	return errors.Is(err, syscall.EADDRINUSE)
 }

@@ -1,11 +1,16 @@
 package pod
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tfrun/tfrun/runner/spec"
 )
 
 // environment is a set of variables that remembers their order.
@@ -61,23 +66,67 @@ func (e *environment) expandAll(texts []string) []string {
 	return expanded
 }
 
-// injected is what the operator appends to a container's own variables.
+// Injected is what a replica's main container gets beyond its own variables.
+// A value that only a running pod has is described in words.
+func (g *Gang) Injected(r spec.Replica) map[string]string {
+	p := g.pod(r)
+	slots := Slots(g.Job, p.role, g.Isolated)
+	env := &environment{values: map[string]string{}}
+	for _, v := range p.injected(slots[slices.IndexFunc(slots, func(s Slot) bool { return s.Kind == Main })]) {
+		if v.ValueFrom != nil && v.ValueFrom.FieldRef != nil {
+			v.Value = "<" + v.ValueFrom.FieldRef.FieldPath + ">"
+		}
+		env.set(v.Name, env.expand(v.Value))
+	}
+	return env.values
+}
+
+// injected is what the operator, then tfrun, appends to a container's own variables.
 func (p pod) injected(slot Slot) []corev1.EnvVar {
 	if slot.Kind != Main && slot.Kind != Plain {
 		return nil
 	}
-	return p.Job.Env(p.replica, slot.Name, p.endpoints())
+	injected := p.Job.Env(p.replica, slot.Name, p.endpoints())
+	if gpus := slot.Container.Resources.Limits[spec.ResourceGPU]; p.GPUShare <= 1 || gpus.IsZero() {
+		return injected
+	}
+	// By default, the first TensorFlow or JAX process on a card takes nearly all its memory.
+	for _, v := range []corev1.EnvVar{{Name: "TF_FORCE_GPU_ALLOW_GROWTH", Value: "true"}, {Name: "XLA_PYTHON_CLIENT_PREALLOCATE", Value: "false"}} {
+		if !slices.ContainsFunc(slot.Container.Env, func(own corev1.EnvVar) bool { return own.Name == v.Name }) {
+			injected = append(injected, v)
+		}
+	}
+	return injected
 }
 
 // env works out a container's variables. Each value sees only those before it.
 func (p pod) env(run string, slot Slot) (*environment, error) {
 	env := &environment{values: map[string]string{}}
+	// Objects that are missing but not optional were refused at submission.
+	for _, from := range slot.Container.EnvFrom {
+		var data map[string][]byte
+		switch {
+		case from.ConfigMapRef != nil:
+			data = p.Objects.ConfigMaps[from.ConfigMapRef.Name]
+		case from.SecretRef != nil:
+			data = p.Objects.Secrets[from.SecretRef.Name]
+		}
+		for _, key := range slices.Sorted(maps.Keys(data)) {
+			// Binary data can be a file, but no variable.
+			if !bytes.ContainsRune(data[key], 0) {
+				env.set(from.Prefix+key, string(data[key]))
+			}
+		}
+	}
 	for _, v := range slices.Concat(slot.Container.Env, p.injected(slot)) {
 		if v.ValueFrom == nil {
 			env.set(v.Name, env.expand(v.Value))
 			continue
 		}
 		value, found, err := p.valueFrom(run, slot.Container, v.ValueFrom)
+		if strings.ContainsRune(value, 0) {
+			err = errors.New("its value has a NUL byte; mount it as a file instead")
+		}
 		if err != nil {
 			return nil, fmt.Errorf("env %s: %w", v.Name, err)
 		}
@@ -89,13 +138,18 @@ func (p pod) env(run string, slot Slot) (*environment, error) {
 }
 
 func (p pod) valueFrom(run string, c *corev1.Container, from *corev1.EnvVarSource) (value string, found bool, err error) {
+	var data []byte
 	switch {
 	case from.FieldRef != nil:
 		value, err = p.field(run, from.FieldRef.FieldPath)
+		return value, true, err
 	case from.ResourceFieldRef != nil:
 		value, err = p.resource(c, from.ResourceFieldRef)
-	default:
-		return "", false, nil
+		return value, true, err
+	case from.ConfigMapKeyRef != nil:
+		data, found = p.Objects.ConfigMaps[from.ConfigMapKeyRef.Name][from.ConfigMapKeyRef.Key]
+	case from.SecretKeyRef != nil:
+		data, found = p.Objects.Secrets[from.SecretKeyRef.Name][from.SecretKeyRef.Key]
 	}
-	return value, true, err
+	return string(data), found, nil
 }

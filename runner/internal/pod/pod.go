@@ -22,6 +22,7 @@ const defaultShmSize = 64 << 20
 type Gang struct {
 	Job *spec.Job
 	Local
+	Objects spec.Objects
 	// Replicas are the run's, in their order.
 	Replicas []store.Replica
 	// Subnet is zero on the host's network.
@@ -36,6 +37,18 @@ type Local struct {
 	Isolated bool `json:"isolated"`
 	// Images pins each reference of the job to one image.
 	Images map[string]Image `json:"images,omitempty"`
+	// Claims has the directory behind each claim and network volume.
+	Claims map[string]string `json:"claims,omitempty"`
+	// GPUShare is how many replicas may have the same card, if more than one.
+	GPUShare int             `json:"gpuShare,omitempty"`
+	Publish  []PublishedPort `json:"publish,omitempty"`
+}
+
+// PublishedPort makes a replica's port answer on this machine's loopback.
+type PublishedPort struct {
+	Replica string `json:"replica"`
+	Port    int    `json:"port"`
+	Local   int    `json:"local"`
 }
 
 // Image is the image that a reference stood for when the run was submitted.
@@ -125,6 +138,11 @@ func (p pod) shared(id engine.ID) engine.Pod {
 	}
 	if p.Subnet.IsValid() {
 		shared.Address = p.address(p.position)
+		for _, published := range p.Publish {
+			if published.Replica == p.replica.String() {
+				shared.Publish = append(shared.Publish, engine.PublishedPort{Port: published.Port, Local: published.Local})
+			}
+		}
 	}
 	for _, a := range p.record.Attempts {
 		if a.Container == engine.Holder {

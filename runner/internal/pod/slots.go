@@ -73,3 +73,8 @@ func (s Slot) PreStop() *corev1.LifecycleHandler {
 	}
 	return s.Container.Lifecycle.PreStop
 }
+
+// Prompt reports whether the container counts as started and ready as soon as it runs.
+func (s Slot) Prompt() bool {
+	return s.PostStart() == nil && s.Container.StartupProbe == nil && s.Container.ReadinessProbe == nil
+}

@@ -14,13 +14,14 @@ import (
 	"github.com/tfrun/tfrun/runner/spec"
 )
 
-// VolumeNames lists the volumes that a replica's pod may have in its engine.
-func VolumeNames(job *spec.Job, r spec.Replica, scratch int) []string {
-	var names []string
+// VolumeNames lists the volumes that a replica's pod may have in its engine, and those of them that are in memory.
+func VolumeNames(job *spec.Job, r spec.Replica, scratch int) (all, memory []string) {
 	for _, v := range job.Role(r.Role).Template.Spec.Volumes {
-		names = append(names, volumeName(r, scratch, v.Name))
+		if all = append(all, volumeName(r, scratch, v.Name)); inMemory(v) {
+			memory = append(memory, all[len(all)-1])
+		}
 	}
-	return names
+	return all, memory
 }
 
 func volumeName(r spec.Replica, scratch int, name string) string {
@@ -29,7 +30,8 @@ func volumeName(r spec.Replica, scratch int, name string) string {
 
 // inMemory reports whether a volume must stay off the disk.
 func inMemory(v corev1.Volume) bool {
-	return v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumMemory
+	return v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumMemory ||
+		slices.ContainsFunc(projection(v).Sources, func(s corev1.VolumeProjection) bool { return s.Secret != nil })
 }
 
 // memoryMounts are the holder's: a memory volume lasts only while it is mounted.
@@ -85,19 +87,27 @@ func subPath(m corev1.VolumeMount, env *environment) (string, error) {
 }
 
 // source is what stands behind a volume, as a mount with no path yet.
-func (p pod) source(_ string, v corev1.Volume) (engine.Mount, error) {
+func (p pod) source(run string, v corev1.Volume) (mount engine.Mount, err error) {
 	if v.HostPath != nil {
 		made := v.HostPath.Type == nil || *v.HostPath.Type == corev1.HostPathUnset || *v.HostPath.Type == corev1.HostPathDirectoryOrCreate
 		return engine.Mount{HostPath: v.HostPath.Path, MakeDir: made}, nil
 	}
-	volume := &engine.Volume{Name: volumeName(p.replica, p.record.Scratch, v.Name), Memory: inMemory(v), Mode: fs.ModePerm}
+	if claim, ok := spec.ClaimName(v); ok {
+		readOnly := v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ReadOnly || v.NFS != nil && v.NFS.ReadOnly || v.CSI != nil && isTrue(v.CSI.ReadOnly)
+		return engine.Mount{HostPath: p.Claims[claim], MakeDir: true, ReadOnly: readOnly}, nil
+	}
+
+	mount.Volume = &engine.Volume{Name: volumeName(p.replica, p.record.Scratch, v.Name), Memory: inMemory(v), Mode: fs.ModePerm}
 	if group := p.podSecurity().FSGroup; group != nil {
-		volume.Group, volume.Mode = int(*group), volume.Mode|fs.ModeSetgid
+		mount.Volume.Group, mount.Volume.Mode = int(*group), fs.ModePerm|fs.ModeSetgid
 	}
-	if v.EmptyDir != nil && volume.Memory {
-		volume.Size = p.memoryVolumeSize(v.EmptyDir)
+	if projected := projection(v); len(projected.Sources) > 0 {
+		mount.ReadOnly = true
+		mount.Volume.Files, err = p.files(run, projected)
+	} else if v.EmptyDir != nil && mount.Volume.Memory {
+		mount.Volume.Size = p.memoryVolumeSize(v.EmptyDir)
 	}
-	return engine.Mount{Volume: volume}, nil
+	return mount, err
 }
 
 // memoryVolumeSize is the least of the node's memory, the pod's limit and the volume's own.

@@ -6,6 +6,7 @@
 //	runs/<run>/logs/<replica>/<container>.<attempt>.<stream>
 //	runs/<run>/engine/       the engine's own files, until the run is released
 //	runs/<run>/supervisor.log
+//	claims/<namespace>/<name>/  a claim's data, which no command deletes
 package statedir
 
 import (
@@ -38,6 +39,9 @@ func (d Dir) SupervisorLog(id string) string { return d.join("runs", id, "superv
 
 // Secrets is the path of a run's secret values.
 func (d Dir) Secrets(id string) string { return d.join("live", id+".secrets") }
+
+// Claim is the default directory of a claim.
+func (d Dir) Claim(namespace, name string) string { return d.join("claims", namespace, name) }
 
 // Log is the path of one stream of one attempt.
 func (d Dir) Log(id engine.ID, stream engine.Stream) string {

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,9 +12,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tfrun/tfrun/runner/internal/engine"
 	"github.com/tfrun/tfrun/runner/internal/lifecycle"
 	"github.com/tfrun/tfrun/runner/internal/pod"
 	"github.com/tfrun/tfrun/runner/spec"
+	"github.com/tfrun/tfrun/store"
 )
 
 const (
@@ -107,22 +110,46 @@ func (s *supervisor) do(ctx context.Context, pods *pod.Gang, action lifecycle.Ac
 			s.inbox.addEvent(*action.Event)
 		}
 	case lifecycle.RemoveVolumes:
-		for _, name := range pod.VolumeNames(s.setup.Job, spec.Replica{Role: action.ID.Role, Index: action.ID.Index}, action.Scratch) {
-			err = errors.Join(err, s.engine.RemoveVolume(ctx, s.id, name))
-		}
+		all, _ := pod.VolumeNames(s.setup.Job, spec.Replica{Role: action.ID.Role, Index: action.ID.Index}, action.Scratch)
+		return s.removeVolumes(ctx, all)
 	case lifecycle.Release:
 		return s.release(ctx)
 	}
 	return err
 }
 
-func (s *supervisor) release(ctx context.Context) error {
-	if err := s.engine.RemoveRun(ctx, s.id); err != nil {
-		return err
+func (s *supervisor) release(ctx context.Context) (err error) {
+	if s.setup.Options.Keep && s.record.Run.Verdict != nil {
+		err = s.keep(ctx)
+	} else if err = s.engine.RemoveRun(ctx, s.id); err == nil || errors.Is(err, engine.ErrLeftover) {
+		err = cmp.Or(os.RemoveAll(s.Dir.Engine(s.id)), err)
 	}
-	if err := os.RemoveAll(s.Dir.Engine(s.id)); err != nil {
+	if errors.Is(err, engine.ErrLeftover) {
+		s.inbox.addEvent(store.Event{Reason: "NetworkLeft", Message: err.Error(), Warning: true})
+	} else if err != nil {
 		return err
 	}
 	s.inbox.update(func(seen *lifecycle.Observed) { seen.Released = true })
 	return nil
+}
+
+// keep removes all but the stopped containers and their volumes.
+func (s *supervisor) keep(ctx context.Context) error {
+	if s.setup.Local.Isolated {
+		return s.engine.RemoveNetwork(ctx, s.id)
+	}
+	// With no holder to end them, memory volumes would leave Secrets on the disk.
+	var err error
+	for _, r := range s.record.Replicas {
+		_, memory := pod.VolumeNames(s.setup.Job, spec.Replica{Role: r.Role, Index: r.Index}, r.Scratch)
+		err = errors.Join(err, s.removeVolumes(ctx, memory))
+	}
+	return err
+}
+
+func (s *supervisor) removeVolumes(ctx context.Context, names []string) (err error) {
+	for _, name := range names {
+		err = errors.Join(err, s.engine.RemoveVolume(ctx, s.id, name))
+	}
+	return err
 }

@@ -74,13 +74,13 @@ func (s *supervisor) decide(tx *store.Tx) (lifecycle.Step, []store.Holding, erro
 		return lifecycle.Step{}, nil, exitcode.Errorf(exitcode.Fault, "%w: %s", store.ErrNotFound, s.id)
 	}
 	if decision.Placement == nil {
-		return lifecycle.Wait(s.setup.job(), s.record, store.Wait{Position: decision.Position, Message: decision.Message}, now()), nil, nil
+		return lifecycle.Wait(s.setup.Lifecycle(), s.record, store.Wait{Position: decision.Position, Message: decision.Message}, now()), nil, nil
 	}
 	holdings, err := s.setup.Holdings(decision.Placement, ports)
 	if err != nil {
 		return lifecycle.Step{}, nil, err
 	}
-	return lifecycle.Admit(s.setup.job(), s.record, holdings, now()), holdings, nil
+	return lifecycle.Admit(s.setup.Lifecycle(), s.record, holdings, now()), holdings, nil
 }
 
 func (s *supervisor) setupOf(tx *store.Tx, id string) (*Setup, error) {

@@ -20,7 +20,12 @@ import (
 // Setup is all that is decided when a run is submitted. It is stored once, and
 // is enough for any process to supervise the run.
 type Setup struct {
-	Job     *spec.Job         `json:"job"`
+	Job *spec.Job `json:"job"`
+	// Submitted is the job before --fit, if that changed it.
+	Submitted *spec.Job `json:"submitted,omitempty"`
+	// Digests tell whether the job's ConfigMaps and Secrets are still the same.
+	Digests map[string]string `json:"digests,omitempty"`
+
 	Options lifecycle.Options `json:"options"`
 	Local   pod.Local         `json:"local"`
 	Engine  node.Engine       `json:"engine"`
@@ -33,25 +38,25 @@ type Setup struct {
 
 // Secrets are the part of a setup that never enters the store.
 type Secrets struct {
+	// Objects has the ConfigMaps too, which are as large and as short-lived.
+	Objects spec.Objects `json:"objects"`
 	// Environ is the submitter's, for the process engine. It often holds tokens.
 	Environ []string `json:"environ,omitempty"`
 }
 
-func (s *Setup) job() lifecycle.Job {
+// Lifecycle is the job as package lifecycle sees it.
+func (s *Setup) Lifecycle() lifecycle.Job {
 	return lifecycle.Job{Job: s.Job, Options: s.Options, Isolated: s.Local.Isolated}
 }
 
 // Gang is the job as the scheduler sees it.
 func (s *Setup) Gang(id string) scheduler.Gang {
-	gang := scheduler.Gang{ID: id, Name: s.Job.Name, Namespace: s.Job.Namespace, Nodes: s.Nodes}
+	gang := scheduler.Gang{ID: id, Name: s.Job.Name, Namespace: s.Job.Namespace, Nodes: s.Nodes, GPUShare: s.Local.GPUShare}
 	for _, role := range s.Job.Roles {
 		requests := scheduler.Resources{}
 		for name, amount := range role.Requests() {
-			switch {
-			case name == corev1.ResourceCPU:
+			if requests[string(name)] = amount.Value(); name == corev1.ResourceCPU {
 				requests[scheduler.CPU] = amount.MilliValue()
-			case name != corev1.ResourceEphemeralStorage:
-				requests[string(name)] = amount.Value()
 			}
 		}
 		for index := range role.Replicas {
@@ -62,7 +67,7 @@ func (s *Setup) Gang(id string) scheduler.Gang {
 }
 
 // Pods describes the containers of a run that has been placed.
-func (s *Setup) Pods(record store.Record, _ Secrets) *pod.Gang {
+func (s *Setup) Pods(record store.Record, secrets Secrets) *pod.Gang {
 	allocatable := map[string]corev1.ResourceList{}
 	for _, n := range s.Nodes {
 		allocatable[n.Name] = corev1.ResourceList{
@@ -70,7 +75,7 @@ func (s *Setup) Pods(record store.Record, _ Secrets) *pod.Gang {
 			corev1.ResourceMemory: *resource.NewQuantity(n.Capacity[scheduler.Memory], resource.BinarySI),
 		}
 	}
-	return &pod.Gang{Job: s.Job, Local: s.Local, Replicas: record.Replicas, Subnet: record.Run.Subnet, Allocatable: allocatable}
+	return &pod.Gang{Job: s.Job, Local: s.Local, Objects: secrets.Objects, Replicas: record.Replicas, Subnet: record.Run.Subnet, Allocatable: allocatable}
 }
 
 func writeSecrets(dir statedir.Dir, id string, secrets Secrets) error {

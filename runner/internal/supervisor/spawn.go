@@ -44,7 +44,7 @@ func (h Home) Submit(id string, setup *Setup, secrets Secrets, notes []store.Eve
 	}
 	defer lock.Close()
 
-	step := lifecycle.Submit(setup.job(), id, time.Now().UTC())
+	step := lifecycle.Submit(setup.Lifecycle(), id, time.Now().UTC())
 	if err = h.unwritable(writeSecrets(h.Dir, id, secrets)); err == nil {
 		err = h.Store.Update(func(tx *store.Tx) error {
 			if err := check(tx); err != nil {

@@ -9,8 +9,10 @@ import (
 	"context"
 	"errors"
 	"log"
+	"net"
 	"os"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
@@ -28,19 +30,22 @@ const (
 
 type supervisor struct {
 	Home
-	id      string
-	setup   *Setup
-	secrets Secrets
-	engine  engine.Engine
-	record  store.Record
-	desire  store.Desire
-	inbox   *inbox
+	id       string
+	setup    *Setup
+	secrets  Secrets
+	redactor *strings.Replacer
+	engine   engine.Engine
+	record   store.Record
+	desire   store.Desire
+	inbox    *inbox
 
 	// setups are those of the other queued runs.
 	setups map[string]*Setup
 	// followed and monitored are by container name.
 	followed  map[string]bool
 	monitored map[string]context.CancelFunc
+	// forwarded is by container name and local port.
+	forwarded map[string]net.Listener
 	// tried has the time of each recent action, so that none is repeated in a spin.
 	tried map[actionKey]time.Time
 	trouble
@@ -56,7 +61,7 @@ func Main(args []string) int {
 	sealDescriptors(lockFD)
 	s := &supervisor{
 		Home: NewHome(args[0]), id: args[1], inbox: newInbox(),
-		setups: map[string]*Setup{}, followed: map[string]bool{},
+		setups: map[string]*Setup{}, followed: map[string]bool{}, forwarded: map[string]net.Listener{},
 		monitored: map[string]context.CancelFunc{}, tried: map[actionKey]time.Time{},
 	}
 	if err := s.run(context.Background()); err != nil {
@@ -104,6 +109,7 @@ func (s *supervisor) load() error {
 	if s.secrets, err = readSecrets(s.Dir, s.id); err != nil {
 		s.inbox.fail("SecretsLost", "the run's secrets can't be read: "+err.Error())
 	}
+	s.redactor = s.secrets.redactor()
 	s.checkBoot()
 	s.engine, err = s.setup.Engine.Open(s.Dir.Engine(s.id), s.secrets.Environ)
 	return err
@@ -116,7 +122,8 @@ func (s *supervisor) pass(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	step := lifecycle.Next(s.setup.job(), s.record, seen, now())
+	s.redact(&seen)
+	step := lifecycle.Next(s.setup.Lifecycle(), s.record, seen, now())
 	changed, err := s.commit(step)
 	if err != nil {
 		return err
@@ -124,6 +131,7 @@ func (s *supervisor) pass(ctx context.Context) error {
 	if seen.Snapshot != nil {
 		s.followLogs(ctx, seen.Snapshot)
 		s.monitorHealth(ctx)
+		s.forwardPorts(ctx)
 	}
 
 	acted := s.act(ctx, step.Actions)
@@ -193,6 +201,9 @@ func (s *supervisor) prepared() bool {
 // commit stores a step, with the events that wait in the inbox, if there is anything new.
 func (s *supervisor) commit(step lifecycle.Step) (changed bool, err error) {
 	waiting := s.inbox.pendingEvents()
+	for i := range waiting {
+		waiting[i].Message = s.redactor.Replace(waiting[i].Message)
+	}
 	step.Events = append(waiting, step.Events...)
 	if len(step.Events) == 0 && reflect.DeepEqual(step.Record, s.record) {
 		return false, nil

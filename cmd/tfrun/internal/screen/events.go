@@ -21,7 +21,7 @@ func (s *Screen) Event(e store.Event) {
 }
 
 // routine are the events that would only clutter the live logs.
-var routine = []string{"Scheduled", "Started", "Stopping", "Stopped", "Released", "Cancelled"}
+var routine = []string{"Note", "Scheduled", "Started", "Stopping", "Stopped", "Released", "Cancelled"}
 
 // LiveEvent prints an event among the live logs, if it tells something that they don't.
 func (s *Screen) LiveEvent(e store.Event) {

@@ -2,6 +2,7 @@ package screen
 
 import (
 	"bytes"
+	"slices"
 	"time"
 
 	"github.com/tfrun/tfrun/runner"
@@ -56,20 +57,22 @@ func (l *lines) add(o runner.Output) {
 		l.finish(key)
 		return
 	}
-	if state, redrawn := lastState(p.text); redrawn && bytes.ContainsRune(o.Text, '\r') {
-		// Only a state that is followed by a \r is sure to be whole.
-		end := bytes.LastIndexByte(p.text, '\r')
-		if whole, _ := lastState(p.text[:end]); len(whole) > 0 && o.Time.Sub(p.shownAt) >= redrawInterval {
-			p.shown, p.shownAt = bytes.Clone(whole), o.Time
-			l.emit(key.source, whole)
-		}
-		p.text = append(p.text[:0], p.text[bytes.LastIndex(p.text, state):]...)
+	if !bytes.ContainsRune(o.Text, '\r') {
+		return
 	}
+	// Only a state that is followed by a \r is sure to be whole.
+	end := bytes.LastIndexByte(p.text, '\r')
+	whole := lastState(p.text[:end])
+	if len(whole) > 0 && o.Time.Sub(p.shownAt) >= redrawInterval && !bytes.Equal(whole, p.shown) {
+		p.shown, p.shownAt = bytes.Clone(whole), o.Time
+		l.emit(key.source, whole)
+	}
+	p.text = slices.Concat(whole, p.text[end:])
 }
 
 func (l *lines) finish(key streamKey) {
 	p := l.streams[key]
-	if state, _ := lastState(p.text); len(p.text) > 0 && (p.shown == nil || !bytes.Equal(state, p.shown)) {
+	if state := lastState(p.text); len(p.text) > 0 && (p.shown == nil || !bytes.Equal(state, p.shown)) {
 		l.emit(key.source, state)
 	}
 	p.text, p.shown = p.text[:0], nil
@@ -83,8 +86,7 @@ func (l *lines) close() {
 }
 
 // lastState is what a terminal would be left showing of a line.
-func lastState(line []byte) (state []byte, redrawn bool) {
+func lastState(line []byte) []byte {
 	line = bytes.TrimRight(line, "\r\n")
-	start := bytes.LastIndexByte(line, '\r') + 1
-	return line[start:], start > 0
+	return line[bytes.LastIndexByte(line, '\r')+1:]
 }

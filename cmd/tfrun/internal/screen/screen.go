@@ -19,6 +19,7 @@ import (
 // dropped: a reader that has left must not change a command's result.
 type Screen struct {
 	mu       sync.Mutex
+	file     *os.File
 	writer   *bufio.Writer
 	terminal bool
 	colour   bool
@@ -28,11 +29,15 @@ type Screen struct {
 func New(file *os.File) *Screen {
 	terminal := term.IsTerminal(int(file.Fd()))
 	return &Screen{
+		file:     file,
 		writer:   bufio.NewWriterSize(file, 64<<10),
 		terminal: terminal,
 		colour:   terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
 	}
 }
+
+// File is the unbuffered output, for another program to use.
+func (s *Screen) File() *os.File { return s.file }
 
 // Write keeps p whole where it can, so that two screens on one file don't cut each other's lines.
 func (s *Screen) Write(p []byte) (int, error) {

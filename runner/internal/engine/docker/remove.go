@@ -77,7 +77,7 @@ func (e *Engine) RemoveRun(ctx context.Context, run string) error {
 	}
 	problems = multierror.Append(problems, drain(ctx, e.removeVolume, func() ([]string, error) { return e.volumeNames(ctx, run) }))
 	// ErrLeftover promises that all else is gone.
-	if err := e.removeNetwork(ctx, networkName(run)); problems.Len() == 0 || !errors.Is(err, engine.ErrLeftover) {
+	if err := e.RemoveNetwork(ctx, run); problems.Len() == 0 || !errors.Is(err, engine.ErrLeftover) {
 		problems = multierror.Append(problems, err)
 	}
 	problems.ErrorFormat = distinctErrors
@@ -141,7 +141,9 @@ func (e *Engine) volumeNames(ctx context.Context, run string) (names []string, e
 	return names, err
 }
 
-func (e *Engine) removeNetwork(ctx context.Context, name string) (err error) {
+// RemoveNetwork deletes a run's network.
+func (e *Engine) RemoveNetwork(ctx context.Context, run string) (err error) {
+	name := networkName(run)
 	ctx, done := e.within(ctx, slow)
 	defer done(&err)
 	for giveUp := time.Now().Add(releaseTime); ; {

@@ -86,6 +86,9 @@ func (*Engine) CreateNetwork(context.Context, string, int) (netip.Prefix, error)
 	return netip.Prefix{}, fmt.Errorf("the process engine has only the host's network: %w", errors.ErrUnsupported)
 }
 
+// RemoveNetwork has nothing to remove.
+func (*Engine) RemoveNetwork(context.Context, string) error { return nil }
+
 // RemoveVolume deletes a volume's directory.
 func (e *Engine) RemoveVolume(_ context.Context, run, name string) error {
 	return removeTree(volumeDir(e.opts.Dir, run, name))

@@ -1,0 +1,135 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/engine/process"
+	"github.com/tfrun/tfrun/runner/internal/exitcode"
+	"github.com/tfrun/tfrun/runner/internal/node"
+	"github.com/tfrun/tfrun/runner/spec"
+	"github.com/tfrun/tfrun/scheduler"
+)
+
+// Plan is what Submit would do on idle nodes.
+type Plan struct {
+	Kind      string           `json:"kind"`
+	Name      string           `json:"name"`
+	Namespace string           `json:"namespace"`
+	Fits      bool             `json:"fits"`
+	Message   string           `json:"message"`
+	Replicas  []PlannedReplica `json:"replicas"`
+	// Notes are in the order of their fields, and name no file or line, so that
+	// the same job has the same plan however it was written down.
+	Notes []spec.Note `json:"notes"`
+
+	// Manifest is the resolved job for `kubectl apply`, without its Secrets.
+	Manifest []byte `json:"-"`
+	// Refusal is the error that Submit would give, or nil.
+	Refusal error `json:"-"`
+}
+
+// PlannedReplica is where one replica would run, and what is injected into its main container.
+type PlannedReplica struct {
+	Name     string              `json:"name"`
+	Type     string              `json:"type"`
+	Index    int                 `json:"index"`
+	Node     string              `json:"node"`
+	Requests corev1.ResourceList `json:"requests"`
+	Env      map[string]string   `json:"env"`
+}
+
+// Plan changes nothing, and needs no engine or image.
+func (r *Runner) Plan(ctx context.Context, request Request) (*Plan, error) {
+	d, err := r.newDraft(request, func(spec.Note) {})
+	if err != nil {
+		return nil, err
+	}
+	info, err := d.guessEngine(ctx)
+	if err == nil {
+		err = d.useEngine(info)
+	}
+	if err == nil {
+		err = d.findNodes(ctx, info, true)
+	}
+	if err != nil {
+		return nil, err
+	}
+	decision := d.place()
+	job := d.setup.Job
+	plan := &Plan{Kind: job.Kind, Name: job.Name, Namespace: job.Namespace, Fits: !decision.Impossible, Message: decision.Message, Refusal: d.missing()}
+	if plan.Refusal == nil {
+		containers, err := d.rehearse(decision)
+		if err != nil {
+			return nil, err
+		}
+		d.noteRewrites(containers)
+	}
+	if plan.Refusal == nil && decision.Impossible {
+		plan.Refusal = exitcode.Errorf(exitcode.NeverFits, "%s", d.neverFits(decision))
+	}
+	if d.setup.HostNetwork && len(job.Replicas()) > 1 {
+		d.note(spec.Note{Treatment: spec.Changed, Message: "on the host's network, free ports are picked when the job starts; those shown are examples"})
+	}
+
+	plan.Replicas, plan.Notes = d.plannedReplicas(decision), make([]spec.Note, len(d.notes))
+	for i, n := range d.notes {
+		plan.Notes[i] = spec.Note{Field: n.Field, Treatment: n.Treatment, Message: n.Message, Warning: n.Warning}
+	}
+	slices.SortFunc(plan.Notes, func(a, b spec.Note) int {
+		return cmp.Or(cmp.Compare(a.Field, b.Field), cmp.Compare(a.Message, b.Message))
+	})
+	plan.Manifest, err = d.input.Manifest(job)
+	return plan, err
+}
+
+// guessEngine asks the engine if it is there, since its machine may be a
+// virtual one, and otherwise takes this machine for it.
+func (d *draft) guessEngine(ctx context.Context) (engine.Info, error) {
+	if eng, err := d.setup.Engine.Open("", nil); err == nil {
+		defer eng.Close()
+		brief, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		if info, err := eng.Info(brief); err == nil {
+			return info, nil
+		}
+	}
+	info, err := process.Open(process.Options{}).Info(ctx)
+	return engine.Info{CPUs: info.CPUs, MemoryBytes: info.MemoryBytes, Isolated: true}, err
+}
+
+func (d *draft) plannedReplicas(decision scheduler.Decision) []PlannedReplica {
+	pods := d.pretend(decision)
+	var planned []PlannedReplica
+	for i, replica := range d.setup.Job.Replicas() {
+		role := d.setup.Job.Role(replica.Role)
+		planned = append(planned, PlannedReplica{
+			Name: replica.String(), Type: role.Type, Index: replica.Index, Node: pods.Replicas[i].Node,
+			Requests: role.Requests(), Env: pods.Injected(replica),
+		})
+	}
+	return planned
+}
+
+// noteRewrites shows the paths that the process engine would point at real directories.
+func (d *draft) noteRewrites(containers []engine.Container) {
+	if d.setup.Engine.Kind != node.Process {
+		return
+	}
+	const someRun = "RUN"
+	for _, c := range containers {
+		c.ID.Run = someRun
+		for _, rewrite := range process.Rewrites(c, d.dir.Engine(someRun)) {
+			d.note(spec.Note{
+				Field:     fmt.Sprintf("%s.containers[%s].%s", d.setup.Job.PodField(c.ID.Role), c.ID.Container, rewrite.Field),
+				Treatment: spec.Changed, Message: fmt.Sprintf("the process engine points %s at %s", rewrite.From, rewrite.To),
+			})
+		}
+	}
+}
