@@ -10,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/tfrun/tfrun/runner/spec/internal/document"
+	"github.com/tfrun/tfrun/runner/internal/document"
 )
 
 // checkPod refuses what the operator's webhook would, and what the API server would refuse in the pod.

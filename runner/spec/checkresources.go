@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/tfrun/tfrun/runner/spec/internal/document"
+	"github.com/tfrun/tfrun/runner/internal/document"
 )
 
 // These bounds let a whole gang's amounts be added up in an int64: bytes as they are, the rest in thousandths.

@@ -8,7 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/tfrun/tfrun/runner/spec/internal/document"
+	"github.com/tfrun/tfrun/runner/internal/document"
 )
 
 func TestNotes(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/tfrun/tfrun/runner/spec/internal/document"
+	"github.com/tfrun/tfrun/runner/internal/document"
 )
 
 const (

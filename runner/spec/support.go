@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/tfrun/tfrun/runner/spec/internal/document"
+	"github.com/tfrun/tfrun/runner/internal/document"
 )
 
 // support says what tfrun does with one field.
