@@ -90,6 +90,9 @@ type Container struct {
 	GPUs []string
 
 	Security Security
+	// Claim, if set, is the content of the run's claim, which the container then
+	// keeps from being pruned or taken for stale.
+	Claim string
 }
 
 // Pod is what the containers of one replica share.
