@@ -15,7 +15,8 @@ import (
 func (f *fixture) buildImage(tag, lines string) {
 	f.Helper()
 	dockerfile := f.write("image/Dockerfile", "FROM "+testhost.Busybox+"\n"+lines+"\n")
-	f.docker("build", "--tag", tag, filepath.Dir(dockerfile))
+	// From the cache, two tests could get one image.
+	f.docker("build", "--no-cache", "--tag", tag, filepath.Dir(dockerfile))
 }
 
 // startRegistry serves images at an address of the test host's loopback, until stop is called.
