@@ -30,6 +30,7 @@ func TestScripts(t *testing.T) {
 		},
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("TFRUN_STATE_DIR", filepath.Join(env.WorkDir, "state"))
+			env.Setenv("TFRUN_CLAIMS_DIR", filepath.Join(env.WorkDir, "claims"))
 			env.Setenv("TFRUN_ENGINE", "process")
 			// The machine's own engines stay out of reach.
 			env.Setenv("DOCKER_HOST", "unix://"+filepath.Join(env.WorkDir, "no-docker.sock"))

@@ -75,6 +75,7 @@ func newFixture(t *testing.T, host *testhost.Host) *fixture {
 		"TERM=xterm",
 		"GORACE=atexit_sleep_ms=0 log_path=" + f.path("race"),
 		"TFRUN_STATE_DIR=" + f.path("state"),
+		"TFRUN_CLAIMS_DIR=" + f.path("claims"),
 		"TFRUN_ENGINE=process",
 		// The machine's own engines stay out of reach.
 		"DOCKER_HOST=unix://" + f.path("no-docker.sock"),

@@ -19,6 +19,7 @@ type Engine interface {
 	Images
 	Containers
 	Access
+	Claims
 
 	// Info describes the machine and what the engine can do on it.
 	Info(ctx context.Context) (Info, error)
@@ -29,7 +30,7 @@ type Engine interface {
 	RemoveNetwork(ctx context.Context, run string) error
 	// RemoveVolume deletes a volume that no container mounts any more.
 	RemoveVolume(ctx context.Context, run, name string) error
-	// RemoveRun deletes all that is left of a run: containers, volumes and network.
+	// RemoveRun deletes all that is left of a run: containers, volumes, claim and network.
 	RemoveRun(ctx context.Context, run string) error
 	Close() error
 }

@@ -41,6 +41,7 @@ type Engine struct {
 	filesApart atomic.Bool
 	locks      sync.Map // of *sync.Mutex, by the name of what is being changed
 	seen       observations
+	activity   activity
 }
 
 var _ engine.Engine = (*Engine)(nil)

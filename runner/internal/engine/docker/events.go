@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/docker/docker/api/types/events"
+	"github.com/docker/docker/api/types/filters"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
 )
@@ -38,8 +39,10 @@ func (e *Engine) recallKills(ctx context.Context, run, now string) error {
 	return e.readEvents(ctx, options, func() {})
 }
 
-func runEvents(run string) events.ListOptions {
-	filter := labelled(engine.LabelRun, run)
+func runEvents(run string) events.ListOptions { return lifeEvents(labelled(engine.LabelRun, run)) }
+
+// lifeEvents asks for the changes of the containers that pass a filter.
+func lifeEvents(filter filters.Args) events.ListOptions {
 	filter.Add("type", string(events.ContainerEventType))
 	for _, action := range []events.Action{events.ActionCreate, events.ActionStart, events.ActionKill, events.ActionDie, events.ActionDestroy} {
 		filter.Add("event", string(action))
@@ -48,13 +51,20 @@ func runEvents(run string) events.ListOptions {
 }
 
 func (e *Engine) readEvents(ctx context.Context, options events.ListOptions, changed func()) error {
+	// The first call is for whatever happened before the stream was open.
+	return e.eachEvent(ctx, options, changed, func(message events.Message) {
+		e.seen.note(message)
+		changed()
+	})
+}
+
+func (e *Engine) eachEvent(ctx context.Context, options events.ListOptions, opened func(), each func(events.Message)) error {
 	messages, failure := e.api.Events(ctx, options)
-	changed() // for whatever happened before the stream was open
+	opened()
 	for {
 		select {
 		case message := <-messages:
-			e.seen.note(message)
-			changed()
+			each(message)
 		case err := <-failure:
 			if errors.Is(err, io.EOF) {
 				return nil

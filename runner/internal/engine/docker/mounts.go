@@ -18,6 +18,9 @@ func bindMount(source, target string, readOnly bool) mount.Mount {
 
 // addMounts makes a container's volumes, and adds its mounts to the request.
 func (e *Engine) addMounts(ctx context.Context, r *request, c engine.Container) error {
+	if c.Claim != "" {
+		r.host.Mounts = append(r.host.Mounts, claimMount(c.ID.Run, c.Claim))
+	}
 	held := map[string]bool{}
 	for _, m := range c.Mounts {
 		root, err := e.mountRoot(ctx, c.ID.Run, m)

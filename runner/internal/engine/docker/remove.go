@@ -68,14 +68,18 @@ func (e *Engine) removeVolume(ctx context.Context, name string) (err error) {
 	}
 }
 
-// RemoveRun deletes a run's containers, volumes and network. It carries on past
-// failures, and returns nil only when all are gone.
+// RemoveRun deletes a run's containers, volumes, claim and network. It carries on
+// past failures, and returns nil only when all are gone.
 func (e *Engine) RemoveRun(ctx context.Context, run string) error {
 	var problems *multierror.Error
 	for _, label := range []string{engine.LabelRun, labelHelper} {
 		problems = multierror.Append(problems, drain(ctx, e.Remove, func() ([]string, error) { return e.containerNames(ctx, label, run) }))
 	}
+	containersGone := problems.Len() == 0
 	problems = multierror.Append(problems, drain(ctx, e.removeVolume, func() ([]string, error) { return e.volumeNames(ctx, run) }))
+	if containersGone {
+		problems = multierror.Append(problems, e.removeVolume(ctx, claimName(run)))
+	}
 	// ErrLeftover promises that all else is gone.
 	if err := e.RemoveNetwork(ctx, run); problems.Len() == 0 || !errors.Is(err, engine.ErrLeftover) {
 		problems = multierror.Append(problems, err)

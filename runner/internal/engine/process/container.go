@@ -42,6 +42,7 @@ type config struct {
 	Marker  string
 	WorkDir string
 	Mounts  mounts
+	Claim   claim // held by the shim, if it has content
 }
 
 // program is what a container runs.

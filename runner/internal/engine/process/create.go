@@ -42,7 +42,7 @@ func (e *Engine) Create(_ context.Context, c engine.Container) error {
 		}
 	}
 
-	cfg := config{ID: c.ID, Marker: markerName + "=" + rand.Text(), WorkDir: workDir, Mounts: r.mounts}
+	cfg := config{ID: c.ID, Marker: markerName + "=" + rand.Text(), WorkDir: workDir, Mounts: r.mounts, Claim: e.claim(c.ID.Run, c.Claim)}
 	prog := program{Args: args, Env: environment(e.opts.Environ, env, c, cfg), Stdin: c.Stdin, TTY: c.TTY}
 	return e.makeOnce(c.ID.Run, dir, func(dir string) error {
 		return errors.Join(

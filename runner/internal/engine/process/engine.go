@@ -37,6 +37,9 @@ type Options struct {
 	WorkDir string
 	// Environ is the environment under each Container.Env.
 	Environ []string
+	// ClaimsDir is shared by all users of the machine. The default is
+	// $TFRUN_CLAIMS_DIR, or else /tmp/tfrun-claims.
+	ClaimsDir string
 }
 
 // Engine runs containers as plain processes.
@@ -49,7 +52,10 @@ type Engine struct {
 var _ engine.Engine = (*Engine)(nil)
 
 // Open returns a handle on the containers in opts.Dir. It touches nothing.
-func Open(opts Options) *Engine { return &Engine{opts: opts} }
+func Open(opts Options) *Engine {
+	opts.ClaimsDir = claimsDir(opts.ClaimsDir)
+	return &Engine{opts: opts}
+}
 
 // Close does nothing: containers outlive their handle.
 func (*Engine) Close() error { return nil }
@@ -94,7 +100,7 @@ func (e *Engine) RemoveVolume(_ context.Context, run, name string) error {
 	return removeTree(volumeDir(e.opts.Dir, run, name))
 }
 
-// RemoveRun kills and deletes a run's containers, then its volumes.
+// RemoveRun kills and deletes a run's containers, then its volumes and its claim.
 func (e *Engine) RemoveRun(ctx context.Context, run string) error {
 	containers, err := e.containers(run)
 	if err != nil {
@@ -107,7 +113,7 @@ func (e *Engine) RemoveRun(ctx context.Context, run string) error {
 	if err := removals.Wait().ErrorOrNil(); err != nil {
 		return err
 	}
-	if err := removeTree(runDir(e.opts.Dir, run)); err != nil {
+	if err := errors.Join(removeTree(runDir(e.opts.Dir, run)), e.DropClaim(ctx, run)); err != nil {
 		return err
 	}
 	// These fail, rightly, on a directory that holds anything else.

@@ -40,9 +40,10 @@ func TestMain(m *testing.M) {
 // options gives the engine a directory whose name needs quoting in a shell.
 func options(t *testing.T, environ ...string) process.Options {
 	return process.Options{
-		Dir:     filepath.Join(t.TempDir(), `it's a "$run"`),
-		WorkDir: t.TempDir(),
-		Environ: append(environ, "PATH="+os.Getenv("PATH")),
+		Dir:       filepath.Join(t.TempDir(), `it's a "$run"`),
+		WorkDir:   t.TempDir(),
+		ClaimsDir: filepath.Join(t.TempDir(), "claims"),
+		Environ:   append(environ, "PATH="+os.Getenv("PATH")),
 	}
 }
 

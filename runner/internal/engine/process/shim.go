@@ -6,13 +6,13 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"strconv"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/inherited"
 )
 
 // ShimCommand is the first argument of a copy of this program that is to call RunShim.
@@ -33,7 +33,7 @@ func RunShim(args []string) int {
 	}
 	// The parent-death signal is tied to the thread that forks.
 	runtime.LockOSThread()
-	dropInheritedFiles()
+	inherited.Seal(lockFD, reportFD)
 	lock, report := os.NewFile(lockFD, "lock"), os.NewFile(reportFD, "report")
 	defer lock.Close()
 	if err := runShim(args[0], report); err != nil {
@@ -41,21 +41,6 @@ func RunShim(args []string) int {
 		return 1
 	}
 	return 0
-}
-
-// dropInheritedFiles closes what the caller leaked, such as its own lock, and
-// keeps the shim's descriptors from the program.
-func dropInheritedFiles() {
-	unix.CloseOnExec(lockFD)
-	unix.CloseOnExec(reportFD)
-	entries, _ := os.ReadDir("/dev/fd")
-	for _, entry := range entries {
-		fd, _ := strconv.Atoi(entry.Name())
-		// All that Go itself opens is close-on-exec.
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && fd > reportFD && flags&unix.FD_CLOEXEC == 0 {
-			_ = unix.Close(fd)
-		}
-	}
 }
 
 func runShim(dir string, report *os.File) error {
@@ -66,6 +51,13 @@ func runShim(dir string, report *os.File) error {
 	var prog program
 	if err := readRecord(c.path(programFile), &prog); err != nil {
 		return err
+	}
+	if c.Claim.Content != "" {
+		claim, err := c.Claim.hold(false)
+		if err != nil {
+			return err
+		}
+		defer claim.Close()
 	}
 	requests, err := c.listen()
 	if err != nil {
