@@ -3,6 +3,7 @@ package document
 import (
 	"bytes"
 	"fmt"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -55,4 +56,10 @@ func checkCharacters(text []byte) *Error {
 		Line:    1 + bytes.Count(text[:i], []byte("\n")),
 		Message: fmt.Sprintf("has the control character 0x%02x; remove it, or check that this is a YAML or JSON file", text[i]),
 	}
+}
+
+// Lines splits a plain text file, however it was saved.
+func Lines(data []byte) []string {
+	text, _ := toUTF8(data)
+	return strings.Split(string(text), "\n")
 }
