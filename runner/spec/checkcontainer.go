@@ -5,7 +5,6 @@ import (
 	_ "crypto/sha512"
 	"path"
 	"regexp"
-	"strings"
 
 	"github.com/distribution/reference"
 	corev1 "k8s.io/api/core/v1"
@@ -24,7 +23,7 @@ var (
 	envResource       = regexp.MustCompile(`^(limits|requests)\.(cpu|memory|ephemeral-storage|hugepages-.+)$`)
 )
 
-func (r *reader) checkContainer(c *corev1.Container, at *place, names map[string]*place, volumes volumeNames) {
+func (r *reader) checkContainer(c *corev1.Container, at *place, names map[string]*place, known podNames) {
 	r.checkName(at.Key("name"), c.Name, dnsLabel)
 	r.checkUnique(at.Key("name"), c.Name, names)
 	r.checkImage(c.Image, at.Key("image"))
@@ -32,13 +31,13 @@ func (r *reader) checkContainer(c *corev1.Container, at *place, names map[string
 	oneOf(r, at.Key("terminationMessagePolicy"), c.TerminationMessagePolicy, corev1.TerminationMessageReadFile, corev1.TerminationMessageFallbackToLogsOnError)
 	r.checkPorts(c.Ports, at.Key("ports"))
 	for i, variable := range c.Env {
-		r.checkEnv(variable, at.Key("env").Index(i))
+		r.checkEnv(variable, at.Key("env").Index(i), known)
 	}
 	for i, source := range c.EnvFrom {
 		r.checkEnvFrom(source, at.Key("envFrom").Index(i))
 	}
 	r.checkResources(&c.Resources, at.Key("resources"))
-	r.checkMounts(c.VolumeMounts, at.Key("volumeMounts"), volumes)
+	r.checkMounts(c.VolumeMounts, at.Key("volumeMounts"), known)
 	r.checkProbe(c.StartupProbe, at.Key("startupProbe"), true)
 	r.checkProbe(c.LivenessProbe, at.Key("livenessProbe"), true)
 	r.checkProbe(c.ReadinessProbe, at.Key("readinessProbe"), false)
@@ -67,9 +66,16 @@ func (r *reader) checkInitContainer(c *corev1.Container, at *place) {
 func (r *reader) checkImage(image string, at *place) {
 	if image == "" {
 		r.require(at, "name the container's image")
-	} else if _, err := reference.ParseNormalizedNamed(image); err != nil {
-		r.refuse(at, "%s is not an image reference; write [registry/]name[:tag][@digest], with the name in lower case and no spaces", quote(image))
+	} else if !isImage(image) {
+		r.refuse(at, "%s is not an image reference; write %s, or use --image", quote(image), imageAdvice)
 	}
+}
+
+const imageAdvice = "[registry/]name[:tag][@digest], with the name in lower case and no spaces"
+
+func isImage(image string) bool {
+	_, err := reference.ParseNormalizedNamed(image)
+	return err == nil
 }
 
 func (r *reader) checkPorts(ports []corev1.ContainerPort, list *place) {
@@ -99,7 +105,7 @@ func (r *reader) checkPort(at *place, port intstr.IntOrString) {
 	}
 }
 
-func (r *reader) checkEnv(variable corev1.EnvVar, at *place) {
+func (r *reader) checkEnv(variable corev1.EnvVar, at *place, known podNames) {
 	r.checkName(at.Key("name"), variable.Name, envName)
 	from, fromAt := variable.ValueFrom, at.Key("valueFrom")
 	if from == nil {
@@ -109,18 +115,7 @@ func (r *reader) checkEnv(variable corev1.EnvVar, at *place) {
 		r.refuse(fromAt, "can't be given together with value; keep one")
 	}
 	r.checkOneSet(fromAt, *from, "fieldRef, resourceFieldRef, configMapKeyRef and secretKeyRef")
-	if ref := from.FieldRef; ref != nil && !envFieldSubscript.MatchString(ref.FieldPath) {
-		if ref.FieldPath == "" {
-			r.require(fromAt.Key("fieldRef", "fieldPath"), "use %s", either(envFieldPaths))
-		}
-		oneOf(r, fromAt.Key("fieldRef", "fieldPath"), ref.FieldPath, envFieldPaths...)
-	}
-	if ref := from.ResourceFieldRef; ref != nil {
-		if !envResource.MatchString(ref.Resource) {
-			r.refuse(fromAt.Key("resourceFieldRef", "resource"), "%s can't be put into a variable; use limits. or requests. with cpu, memory or ephemeral-storage", quote(ref.Resource))
-		}
-		r.checkAmount(fromAt.Key("resourceFieldRef", "divisor"), corev1.ResourceStorage, ref.Divisor)
-	}
+	r.checkDownwardRefs(fromAt, from.FieldRef, envFieldPaths, from.ResourceFieldRef, known)
 	if ref := from.ConfigMapKeyRef; ref != nil {
 		r.checkName(fromAt.Key("configMapKeyRef", "name"), ref.Name, dnsName)
 		r.checkName(fromAt.Key("configMapKeyRef", "key"), ref.Key, dataKey)
@@ -129,6 +124,27 @@ func (r *reader) checkEnv(variable corev1.EnvVar, at *place) {
 		r.checkName(fromAt.Key("secretKeyRef", "name"), ref.Name, dnsName)
 		r.checkName(fromAt.Key("secretKeyRef", "key"), ref.Key, dataKey)
 	}
+}
+
+// checkDownwardRefs checks the fieldRef and the resourceFieldRef of a variable or a file.
+func (r *reader) checkDownwardRefs(at *place, field *corev1.ObjectFieldSelector, paths []string, amount *corev1.ResourceFieldSelector, known podNames) {
+	if field != nil && !envFieldSubscript.MatchString(field.FieldPath) {
+		if field.FieldPath == "" {
+			r.require(at.Key("fieldRef", "fieldPath"), "use %s", either(paths))
+		}
+		oneOf(r, at.Key("fieldRef", "fieldPath"), field.FieldPath, paths...)
+	}
+	if amount == nil {
+		return
+	}
+	at = at.Key("resourceFieldRef")
+	if !envResource.MatchString(amount.Resource) {
+		r.refuse(at.Key("resource"), "%s is not in the downward API; use limits. or requests. with cpu, memory or ephemeral-storage", quote(amount.Resource))
+	}
+	if amount.ContainerName != "" && !known.containers[amount.ContainerName] {
+		r.refuse(at.Key("containerName"), "the pod has no container named %s; name one of its own", quote(amount.ContainerName))
+	}
+	r.checkAmount(at.Key("divisor"), corev1.ResourceStorage, amount.Divisor)
 }
 
 func (r *reader) checkEnvFrom(source corev1.EnvFromSource, at *place) {
@@ -144,15 +160,15 @@ func (r *reader) checkEnvFrom(source corev1.EnvFromSource, at *place) {
 	}
 }
 
-func (r *reader) checkMounts(mounts []corev1.VolumeMount, list *place, volumes volumeNames) {
+func (r *reader) checkMounts(mounts []corev1.VolumeMount, list *place, known podNames) {
 	paths := map[string]*place{}
 	for i, mount := range mounts {
 		at := list.Index(i)
 		if mount.Name == "" {
 			r.require(at.Key("name"), "name one of the pod's volumes")
-		} else if volumes.places[mount.Name] == nil && !volumes.incomplete {
+		} else if known.volumes[mount.Name] == nil && !known.incomplete {
 			r.refuse(at.Key("name"), "the pod has no volume named %s; %s", quote(mount.Name),
-				suggest(volumes.closest(mount.Name), "add it under the pod's volumes"))
+				suggest(known.closestVolume(mount.Name), "add it under the pod's volumes"))
 		}
 		if mount.MountPath == "" {
 			r.require(at.Key("mountPath"), "give a path in the container")
@@ -167,16 +183,16 @@ func (r *reader) checkMounts(mounts []corev1.VolumeMount, list *place, volumes v
 	}
 }
 
-// closest gives up on a pod with very many volumes, where the search would take long.
-func (v volumeNames) closest(name string) string {
-	if len(v.places) > 50 {
+// closestVolume gives up on a pod with very many volumes, where the search would take long.
+func (p podNames) closestVolume(name string) string {
+	if len(p.volumes) > 50 {
 		return ""
 	}
-	return document.Closest(name, sortedKeys(v.places))
+	return document.Closest(name, sortedKeys(p.volumes))
 }
 
 func (r *reader) checkSubPath(at *place, subPath string) {
-	if strings.HasPrefix(subPath, "/") || climbs(subPath) {
+	if leaves(subPath) {
 		r.refuse(at, `%s leaves its volume; use a relative path with no ".."`, quote(subPath))
 	}
 }

@@ -26,11 +26,13 @@ var (
 	dnsName    = nameRule{validation.IsDNS1123Subdomain, "lower-case letters, digits, '-' and '.', with a letter or digit at each end"}
 	portName   = nameRule{validation.IsValidPortName, "at most 15 lower-case letters, digits and '-', with at least one letter"}
 	envName    = nameRule{validation.IsRelaxedEnvVarName, "printable ASCII characters other than '='"}
-	dataKey    = nameRule{validation.IsConfigMapKey, "letters, digits, '-', '_' and '.'"}
+	dataKey    = nameRule{validation.IsConfigMapKey, `letters, digits, '-', '_' and '.', with no ".." at the start`}
 	sysctlName = nameRule{matching(`^([a-z0-9]([-_a-z0-9]*[a-z0-9])?[./])*[a-z0-9]([-_a-z0-9]*[a-z0-9])?$`), "lower-case words joined by '.', like net.core.somaxconn"}
 	labelValue = nameRule{content.IsLabelValue, "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"}
 	labelKey   = nameRule{content.IsLabelKey, labelValue.advice + ", after an optional domain and '/'"}
 )
+
+func (rule nameRule) allows(name string) bool { return len(rule.check(name)) == 0 }
 
 func matching(pattern string) func(string) []string {
 	form := regexp.MustCompile(pattern)
@@ -45,11 +47,18 @@ func matching(pattern string) func(string) []string {
 // checkName checks a name that is required, unless its rule allows an empty one.
 func (r *reader) checkName(at *place, name string, rule nameRule) {
 	switch {
-	case len(rule.check(name)) == 0:
+	case rule.allows(name):
 	case name == "":
 		r.require(at, "give a name of %s", rule.advice)
 	default:
 		r.reject(at, "%s is not valid here; use %s", quote(name), rule.advice)
+	}
+}
+
+// warnName is for a name that does no harm here.
+func (r *reader) warnName(at *place, name string, rule nameRule) {
+	if !rule.allows(name) {
+		r.warn(at, Changed, "%s works here, but not on a cluster; use %s", quote(name), rule.advice)
 	}
 }
 

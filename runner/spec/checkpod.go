@@ -3,10 +3,8 @@ package spec
 import (
 	"math"
 	"net/netip"
-	"path"
 	"reflect"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -15,16 +13,16 @@ import (
 
 // checkPod refuses what the operator's webhook would, and what the API server would refuse in the pod.
 func (r *reader) checkPod(t traits, pod *corev1.PodSpec, at *place) {
-	volumes := r.checkVolumes(pod.Volumes, at.Key("volumes"))
+	known := r.checkVolumes(pod, at.Key("volumes"))
 	names := map[string]*place{}
 	for i := range pod.InitContainers {
 		c, containerAt := &pod.InitContainers[i], at.Key("initContainers").Index(i)
-		r.checkContainer(c, containerAt, names, volumes)
+		r.checkContainer(c, containerAt, names, known)
 		r.checkInitContainer(c, containerAt)
 	}
 	for i := range pod.Containers {
 		c, containerAt := &pod.Containers[i], at.Key("containers").Index(i)
-		r.checkContainer(c, containerAt, names, volumes)
+		r.checkContainer(c, containerAt, names, known)
 		if c.RestartPolicy != nil {
 			r.warn(containerAt.Key("restartPolicy"), Ignored, "only an init container's is used; set the role's restartPolicy")
 		}
@@ -37,12 +35,7 @@ func (r *reader) checkPod(t traits, pod *corev1.PodSpec, at *place) {
 	r.checkSeconds(at.Key("terminationGracePeriodSeconds"), pod.TerminationGracePeriodSeconds)
 	r.checkPodNetwork(pod, at)
 	r.checkPodSecurity(pod.SecurityContext, at.Key("securityContext"))
-	r.checkLabelMap(pod.NodeSelector, at.Key("nodeSelector"))
-	for i, toleration := range pod.Tolerations {
-		tolerationAt := at.Key("tolerations").Index(i)
-		oneOf(r, tolerationAt.Key("operator"), toleration.Operator, corev1.TolerationOpEqual, corev1.TolerationOpExists, "Lt", "Gt")
-		oneOf(r, tolerationAt.Key("effect"), toleration.Effect, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
-	}
+	r.checkPlacement(pod, at)
 }
 
 func (r *reader) checkMainContainer(t traits, containers []corev1.Container, pod *place) {
@@ -62,7 +55,7 @@ func (r *reader) checkMainContainer(t traits, containers []corev1.Container, pod
 		}
 	}
 	if main < 0 {
-		r.refuse(at, "has no container named %q, which a %s needs; rename the one that trains", t.container, t.name)
+		r.refuse(at, "has no container named %q, which every %s needs; rename the one that trains", t.container, t.name)
 	}
 }
 
@@ -122,70 +115,6 @@ func (r *reader) checkSeccomp(profile *corev1.SeccompProfile, at *place) {
 		r.inform(at, Ignored, "a Localhost profile is a file of the cluster's nodes; the engine's default profile applies")
 	}
 }
-
-// volumeNames are the names that a container may mount.
-type volumeNames struct {
-	places map[string]*place
-	// incomplete is set when some volume's name could not be read.
-	incomplete bool
-}
-
-func (r *reader) checkVolumes(volumes []corev1.Volume, list *place) volumeNames {
-	names := volumeNames{places: map[string]*place{}, incomplete: list.Broken()}
-	for i, volume := range volumes {
-		at := list.Index(i)
-		r.checkName(at.Key("name"), volume.Name, dnsLabel)
-		r.checkUnique(at.Key("name"), volume.Name, names.places)
-		names.incomplete = names.incomplete || volume.Name == ""
-		if sources := setPointers(volume.VolumeSource); len(sources) > 1 {
-			r.refuse(at, "has more than one source (%s); keep one", strings.Join(sources, ", "))
-		}
-		if host := volume.HostPath; host != nil {
-			r.checkHostPath(host, at.Key("hostPath"))
-		}
-		if empty := volume.EmptyDir; empty != nil {
-			r.checkEmptyDir(empty, at.Key("emptyDir"))
-		}
-		if claim := volume.PersistentVolumeClaim; claim != nil && claim.ClaimName == "" {
-			r.require(at.Key("persistentVolumeClaim", "claimName"), "name the claim")
-		}
-		if config := volume.ConfigMap; config != nil && config.Name == "" {
-			r.require(at.Key("configMap", "name"), "name the ConfigMap")
-		}
-		if secret := volume.Secret; secret != nil && secret.SecretName == "" {
-			r.require(at.Key("secret", "secretName"), "name the Secret")
-		}
-	}
-	return names
-}
-
-func (r *reader) checkHostPath(host *corev1.HostPathVolumeSource, at *place) {
-	switch {
-	case host.Path == "":
-		r.require(at.Key("path"), "give a path on the node")
-	case climbs(host.Path):
-		r.refuse(at.Key("path"), `%s has ".." in it; write the path without`, quote(host.Path))
-	case !path.IsAbs(host.Path):
-		r.refuse(at.Key("path"), "%s is relative; give an absolute path on the node", quote(host.Path))
-	}
-	if host.Type != nil {
-		oneOf(r, at.Key("type"), *host.Type, corev1.HostPathDirectory, corev1.HostPathDirectoryOrCreate, corev1.HostPathFile,
-			corev1.HostPathFileOrCreate, corev1.HostPathSocket, corev1.HostPathCharDev, corev1.HostPathBlockDev)
-	}
-}
-
-func (r *reader) checkEmptyDir(empty *corev1.EmptyDirVolumeSource, at *place) {
-	if strings.HasPrefix(string(empty.Medium), string(corev1.StorageMediumHugePages)) {
-		r.inform(at.Key("medium"), Ignored, "tfrun doesn't hand out huge pages")
-	} else {
-		oneOf(r, at.Key("medium"), empty.Medium, corev1.StorageMediumMemory)
-	}
-	if empty.SizeLimit != nil {
-		r.checkAmount(at.Key("sizeLimit"), corev1.ResourceStorage, *empty.SizeLimit)
-	}
-}
-
-func climbs(p string) bool { return slices.Contains(strings.Split(p, "/"), "..") }
 
 // setPointers names the pointer fields of a struct that aren't nil. Kubernetes writes its alternatives so.
 func setPointers(union any) []string {

@@ -16,10 +16,7 @@ var (
 	maxCount = resource.MustParse("1T")
 )
 
-var (
-	standardResources = []string{string(corev1.ResourceCPU), string(corev1.ResourceMemory), string(corev1.ResourceEphemeralStorage)}
-	handledResources  = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, ResourceGPU}
-)
+var standardResources = []string{string(corev1.ResourceCPU), string(corev1.ResourceMemory), string(corev1.ResourceEphemeralStorage)}
 
 func (r *reader) checkResources(resources *corev1.ResourceRequirements, at *place) {
 	limitsAt, requestsAt := at.Key("limits"), at.Key("requests")
@@ -37,7 +34,7 @@ func (r *reader) checkResources(resources *corev1.ResourceRequirements, at *plac
 		case exact && request.Cmp(limit) != 0:
 			r.refuse(requestAt, "%s must equal the limit, %s; leave the request out", requestAt.Text(), limitAt.Text())
 		case limited && request.Cmp(limit) > 0:
-			r.refuse(requestAt, "%s is above the limit, %s; lower the request or raise the limit", requestAt.Text(), limitAt.Text())
+			r.refuse(requestAt, "%s is above the limit, %s; lower the request or raise the limit", requestAt.Text(), limitAt.Text()+originOf(limitAt))
 		}
 	}
 }
@@ -67,11 +64,11 @@ func (r *reader) checkResourceList(list corev1.ResourceList, listAt *place, note
 			if strings.HasSuffix(at.Text(), "m") {
 				r.warn(at, Changed, `the suffix "m" means thousandths of a byte; did you mean "Mi"?`)
 			}
-		case repeated || slices.Contains(handledResources, name):
+		case repeated || isCounted(name):
 		case gpuFix != "":
-			r.warn(at, Ignored, "tfrun hands out GPUs only as %s", ResourceGPU)
+			r.warn(at, Ignored, "no cluster of today has this resource, so the pod would wait for ever; ask for %s", ResourceGPU)
 		default:
-			r.inform(at, Ignored, "tfrun reserves and limits only cpu, memory and %s", ResourceGPU)
+			r.inform(at, Ignored, "is not enforced: tfrun counts cpu, memory, and extended resources such as %s", ResourceGPU)
 		}
 	}
 	r.checkAmounts(list, listAt)
@@ -117,6 +114,11 @@ func largest(name corev1.ResourceName) resource.Quantity {
 		return maxBytes
 	}
 	return maxCount
+}
+
+// isCounted reports whether tfrun reserves a resource.
+func isCounted(name corev1.ResourceName) bool {
+	return name == corev1.ResourceCPU || name == corev1.ResourceMemory || isExtended(name)
 }
 
 // isExtended reports whether a resource belongs to a device plugin, as GPUs do.

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -54,7 +55,39 @@ func indented(width int, lines []string) string {
 func roleLine(key, fields string) string { return key + ": {" + fields + smallTemplate + "}" }
 
 func loadText(text string) (*Input, error) {
-	return Load([]File{{Name: "job.yaml", Data: []byte(text)}}, Options{NameSuffix: "x7k2p"})
+	return loadWith(Options{NameSuffix: "x7k2p"}, text)
+}
+
+// loadWith loads documents as one file.
+func loadWith(opts Options, documents ...string) (*Input, error) {
+	return Load([]File{{Name: "job.yaml", Data: []byte(strings.Join(documents, "\n---\n"))}}, opts)
+}
+
+// jobOf writes a job named j, with the field on line 5 and roles like "Worker=2" from line 7.
+func jobOf(kind, field string, roles ...string) string {
+	t := kindNamed(kind).traits()
+	text := fmt.Sprintf("apiVersion: kubeflow.org/v1\nkind: %s\nmetadata: {name: j}\nspec:\n  %s\n  %s:\n", kind, field, t.rolesKey)
+	for _, role := range roles {
+		key, count, _ := strings.Cut(role, "=")
+		text += fmt.Sprintf("    %s: {replicas: %s, template: {spec: {containers: [{name: %s, image: a:1}]}}}\n", key, count, t.container)
+	}
+	return text
+}
+
+func wantProblem(t *testing.T, err error, field, says string) {
+	t.Helper()
+	if problems := problemsOf(t, err); len(problems) != 1 || problems[0].Field != field || !strings.Contains(problems[0].Message, says) {
+		t.Errorf("got:\n%v\nwant only %s: ...%s...", err, field, says)
+	}
+}
+
+func wantNoted(t *testing.T, input *Input, fields ...string) {
+	t.Helper()
+	var got []string
+	for _, note := range input.Notes {
+		got = append(got, note.Field)
+	}
+	wantEqual(t, "noted fields", strings.Join(got, "\n"), strings.Join(fields, "\n"))
 }
 
 // failer is what *testing.T and *rapid.T share.

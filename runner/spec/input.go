@@ -17,7 +17,8 @@ type Input struct {
 	Job     *Job
 	Notes   []Note
 	Objects Objects
-	// Missing are the ConfigMaps, Secrets and keys that the job can't start without, and that the input lacks.
+	// Missing are what the job can't start without, and the input lacks:
+	// ConfigMaps, Secrets and keys, and the host paths and claims that are left to be filled in.
 	Missing []*Problem
 	// Priority is nil unless a PriorityClass applies to the job.
 	Priority *int32

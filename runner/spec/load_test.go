@@ -90,7 +90,9 @@ func TestEqualJobsHoweverSpelt(t *testing.T) {
 		"anchors": {inRoles(roleLine("PS", "replicas: 1, ")), edit("Worker:", "Worker: &w") + "    PS: {<<: *w, replicas: 1}\n"},
 		"from a cluster": {base, edit("name: mnist", `{name: mnist, namespace: default, uid: u, generation: 2, creationTimestamp: "2024-01-02T03:04:05Z",
     annotations: {kubectl.kubernetes.io/last-applied-configuration: "{}"}, managedFields: [{fieldsV1: {"f:spec": {}}}]}`) + "status: {conditions: [{type: Created}]}\n"},
-		"list": {base, "kind: List\nitems:\n- " + strings.ReplaceAll(base, "\n", "\n  ")},
+		"PyTorch defaults":          {jobOf("PyTorchJob", "elasticPolicy: {}", "Worker=2"), jobOf("PyTorchJob", "nprocPerNode: auto\n  elasticPolicy: {rdzvBackend: c10d, maxReplicas: 2, standalone: false}", "worker=2")},
+		"another group's container": {jobOf("XGBoostJob", "", "Master=1"), strings.NewReplacer("kubeflow.org", "example.com", "name: xgboost", "name: xgboostjob").Replace(jobOf("XGBoostJob", "", "Master=1"))},
+		"list":                      {base, "kind: List\nitems:\n- " + strings.ReplaceAll(base, "\n", "\n  ")},
 	} {
 		t.Run(name, func(t *testing.T) { wantSameJob(t, mustLoad(t, pair[1]).Job, mustLoad(t, pair[0]).Job) })
 	}
@@ -137,6 +139,12 @@ func TestJSONProblemsHaveLines(t *testing.T) {
 	_, err := loadText("{\n\t\"apiVersion\": \"kubeflow.org/v1\", \"kind\": \"TFJob\",\n\t\"metadata\": {\n\n\t\t\"name\": 5}}")
 	last := problemsOf(t, err)[1]
 	wantEqual(t, "place", position(last.Field, last.Line), "metadata.name:5")
+}
+
+func TestAnotherGroupsContainerKeepsItsReferences(t *testing.T) {
+	const ref = "env: [{name: A, valueFrom: {resourceFieldRef: {containerName: tensorflow, resource: limits.cpu}}}]"
+	foreign := strings.NewReplacer("kubeflow.org", "example.com", "tensorflow", "main").Replace(inContainer(ref))
+	wantSameJob(t, mustLoad(t, foreign).Job, mustLoad(t, inContainer(ref)).Job)
 }
 
 func TestGenerateNameIsCutToFit(t *testing.T) {

@@ -11,11 +11,9 @@ import (
 	"github.com/tfrun/tfrun/runner/internal/document"
 )
 
-const apiVersion = "kubeflow.org/v1"
-
 const (
-	kindConfigMap = "ConfigMap"
-	kindSecret    = "Secret"
+	apiGroup   = "kubeflow.org"
+	apiVersion = apiGroup + "/v1"
 )
 
 // object is a job as it is written. Spec holds a pointer to its kind's own type.

@@ -9,12 +9,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	podresource "k8s.io/component-helpers/resource"
+
+	"github.com/tfrun/tfrun/runner/internal/document"
 )
 
 // normalise applies every default, so that equal jobs are equal values. Doing it again changes nothing.
 func (j *Job) normalise() {
-	// kubectl adds this to what it applies, so a job that comes back from a cluster has it.
-	delete(j.Annotations, corev1.LastAppliedConfigAnnotation)
 	if len(j.Annotations) == 0 {
 		j.Annotations = nil
 	}
@@ -72,6 +72,9 @@ func normaliseTemplate(t traits, template *corev1.PodTemplateSpec) {
 	}
 	for i := range pod.Volumes {
 		normaliseVolume(&pod.Volumes[i].VolumeSource)
+	}
+	for _, u := range usesIn(pod, document.Root(&document.Node{})) {
+		dropEmpty(u.optional)
 	}
 	canonicalResources(pod.Overhead)
 	if dropEmpty(&pod.Resources); pod.Resources != nil {

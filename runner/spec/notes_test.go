@@ -19,29 +19,43 @@ func TestNotes(t *testing.T) {
 		text string
 		want Note
 	}{
-		"unknown field":    {inContainer("comand: [a]"), note(14, containerPath+".comand", Unknown, true, `did you mean "command"`)},
-		"field case":       {inWorker("RestartPolicy: Never"), note(14, workerPath+".RestartPolicy", Unknown, true, `"restartPolicy"`)},
-		"unknown role":     {inRoles(roleLine("Chiefs", "")), note(14, rolesPath+".Chiefs", Unknown, true, `did you mean "Chief"`)},
-		"empty role":       {inRoles("PS:"), note(14, rolesPath+".PS", Ignored, true, "empty")},
-		"duplicate key":    {inWorker("replicas: 3"), note(14, workerPath+".replicas", Changed, true, "line 8")},
-		"merge after key":  {inWorker("<<: {replicas: 3}"), note(14, workerPath+".replicas", Changed, true, "line 8")},
-		"pod policy":       {inPod("restartPolicy: OnFailure"), note(14, podPath+".restartPolicy", Changed, true, "Never")},
-		"same pod policy":  {inPod("restartPolicy: Never"), note(14, podPath+".restartPolicy", Changed, false, "same")},
-		"never succeeds":   {inWorker("restartPolicy: Always"), note(14, workerPath+".restartPolicy", Changed, true, "never succeed")},
-		"plain sidecar":    {inPod("- {name: b, image: b}"), note(14, podPath+".containers[1]", Changed, true, "for ever")},
-		"old policy place": {inSpec("backoffLimit: 2"), note(14, "spec.backoffLimit", Changed, true, "spec.runPolicy.backoffLimit")},
-		"old version":      {edit("/v1", "/v1beta2"), note(1, "apiVersion", Changed, true, "kubeflow.org/v1")},
-		"generateName":     {edit("name: mnist", "generateName: m-"), note(4, "metadata.generateName", Changed, false, "m-x7k2p")},
-		"long pod name":    {edit("mnist", strings.Repeat("m", 60)), note(7, workerPath, Changed, true, "63")},
-		"zero ttl":         {inSpec("runPolicy: {ttlSecondsAfterFinished: 0}"), note(14, "spec.runPolicy.ttlSecondsAfterFinished", Ignored, false, "history")},
-		"minAvailable":     {inSpec("runPolicy: {schedulingPolicy: {minAvailable: 1}}"), note(14, "spec.runPolicy.schedulingPolicy.minAvailable", Ignored, false, "whole gang")},
-		"service account":  {inPod("serviceAccountName: a"), note(14, podPath+".serviceAccountName", Ignored, false, "no account")},
-		"nested field":     {inContainer("securityContext: {procMount: Unmasked}"), note(14, containerPath+".securityContext.procMount", Ignored, false, "/proc")},
-		"volume":           {inPod("volumes: [{name: a, nfs: {server: s, path: /}}]"), note(14, podPath+".volumes[0].nfs", Changed, true, "hostPath")},
-		"other GPU":        {inContainer("resources: {limits: {amd.com/gpu: 1}}"), note(14, containerPath+".resources.limits[amd.com/gpu]", Ignored, true, "nvidia.com/gpu")},
-		"millibytes":       {inContainer("resources: {limits: {memory: 512m}}"), note(14, containerPath+".resources.limits.memory", Changed, true, `"Mi"`)},
-		"other kind":       {base + "---\nkind: Service\n", note(15, "kind", Ignored, false, "Service")},
-		"Latin-1":          {base + "# caf\xe9\n", note(14, "", Changed, true, "UTF-8")},
+		"unknown field":       {inContainer("comand: [a]"), note(14, containerPath+".comand", Unknown, true, `did you mean "command"`)},
+		"field case":          {inWorker("RestartPolicy: Never"), note(14, workerPath+".RestartPolicy", Unknown, true, `"restartPolicy"`)},
+		"unknown role":        {inRoles(roleLine("Chiefs", "")), note(14, rolesPath+".Chiefs", Unknown, true, `did you mean "Chief"`)},
+		"empty role":          {inRoles("PS:"), note(14, rolesPath+".PS", Ignored, true, "empty")},
+		"duplicate key":       {inWorker("replicas: 3"), note(14, workerPath+".replicas", Changed, true, "line 8")},
+		"merge after key":     {inWorker("<<: {replicas: 3}"), note(14, workerPath+".replicas", Changed, true, "line 8")},
+		"pod policy":          {inPod("restartPolicy: OnFailure"), note(14, podPath+".restartPolicy", Changed, true, "Never")},
+		"same pod policy":     {inPod("restartPolicy: Never"), note(14, podPath+".restartPolicy", Changed, false, "same")},
+		"never succeeds":      {inWorker("restartPolicy: Always"), note(14, workerPath+".restartPolicy", Changed, true, "never succeed")},
+		"plain sidecar":       {inPod("- {name: b, image: b}"), note(14, podPath+".containers[1]", Changed, true, "for ever")},
+		"old policy place":    {inSpec("backoffLimit: 2"), note(14, "spec.backoffLimit", Changed, true, "spec.runPolicy.backoffLimit")},
+		"old version":         {edit("/v1", "/v1beta2"), note(1, "apiVersion", Changed, true, "kubeflow.org/v1")},
+		"generateName":        {edit("name: mnist", "generateName: m-"), note(4, "metadata.generateName", Changed, false, "m-x7k2p")},
+		"long pod name":       {edit("mnist", strings.Repeat("m", 60)), note(7, workerPath, Changed, true, "63")},
+		"zero ttl":            {inSpec("runPolicy: {ttlSecondsAfterFinished: 0}"), note(14, "spec.runPolicy.ttlSecondsAfterFinished", Ignored, false, "history")},
+		"minAvailable":        {inSpec("runPolicy: {schedulingPolicy: {minAvailable: 1}}"), note(14, "spec.runPolicy.schedulingPolicy.minAvailable", Ignored, false, "whole gang")},
+		"service account":     {inPod("serviceAccountName: a"), note(14, podPath+".serviceAccountName", Ignored, false, "no account")},
+		"nested field":        {inContainer("securityContext: {procMount: Unmasked}"), note(14, containerPath+".securityContext.procMount", Ignored, false, "/proc")},
+		"volume":              {inPod("volumes: [{name: a, gitRepo: {repository: r}}]"), note(14, podPath+".volumes[0].gitRepo", Changed, true, "-v")},
+		"volume name":         {inPod("volumes: [{name: my_data}]"), note(14, podPath+".volumes[0].name", Changed, true, "not on a cluster")},
+		"token":               {inPod("volumes: [{name: a, projected: {sources: [{serviceAccountToken: {path: t}}]}}]"), note(14, podPath+".volumes[0].projected.sources[0].serviceAccountToken", Ignored, false, "cluster")},
+		"storage":             {inContainer("resources: {limits: {ephemeral-storage: 1Gi, amd.com/gpu: 1}}"), note(14, containerPath+".resources.limits.ephemeral-storage", Ignored, false, "not enforced")},
+		"selector":            {inPod("nodeSelector: {a: b}"), note(14, podPath+".nodeSelector", Ignored, false, "node list")},
+		"host network":        {inPod("hostNetwork: true"), note(14, podPath+".hostNetwork", Changed, true, "ClusterFirstWithHostNet")},
+		"operator's variable": {inContainer("env: [{name: TF_CONFIG, value: a}]"), note(14, containerPath+".env[0]", Ignored, false, "wins")},
+		"sparse PS":           {jobOf("TFJob", "enableDynamicWorker: true", "PS=2", "Worker=1"), note(5, "spec.enableDynamicWorker", Changed, true, "outside its own list")},
+		"absent class":        {inPod("priorityClassName: high"), note(14, podPath+".priorityClassName", Ignored, false, "--priority")},
+		"pull secret":         {inPod("imagePullSecrets: [{name: hub}]"), note(14, podPath+".imagePullSecrets[0]", Missing, false, "credentials")},
+		"no rendezvous":       {jobOf("PyTorchJob", "", "Worker=2"), note(7, "spec.pytorchReplicaSpecs.Worker", Changed, true, "no rank")},
+		"role case":           {jobOf("JAXJob", "", "worker=2"), note(7, "spec.jaxReplicaSpecs.worker", Changed, true, "cluster refuses")},
+		"no launcher":         {jobOf("PyTorchJob", `nprocPerNode: "2"`, "Master=1"), note(5, "spec.nprocPerNode", Changed, true, "torchrun")},
+		"too few for elastic": {jobOf("PyTorchJob", "elasticPolicy: {minReplicas: 3}", "Worker=2"), note(7, "spec.pytorchReplicaSpecs.Worker.replicas", Changed, true, "waits for 3")},
+		"Master's count":      {jobOf("XGBoostJob", "", "Master=null"), note(7, "spec.xgbReplicaSpecs.Master.replicas", Changed, true, "replicas: 1")},
+		"other GPU":           {inContainer("resources: {limits: {alpha.kubernetes.io/nvidia-gpu: 1}}"), note(14, containerPath+".resources.limits[alpha.kubernetes.io/nvidia-gpu]", Ignored, true, "nvidia.com/gpu")},
+		"millibytes":          {inContainer("resources: {limits: {memory: 512m}}"), note(14, containerPath+".resources.limits.memory", Changed, true, `"Mi"`)},
+		"other kind":          {base + "---\nkind: Service\n", note(15, "kind", Ignored, false, "Service")},
+		"Latin-1":             {base + "# caf\xe9\n", note(14, "", Changed, true, "UTF-8")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			notes := mustLoad(t, test.text).Notes
@@ -74,4 +88,24 @@ func TestSupportTableHasEveryField(t *testing.T) {
 			t.Errorf("%v (-type +table):\n%s", typ, diff)
 		}
 	}
+}
+
+func TestNodeListHandlesRequiredRules(t *testing.T) {
+	text := inPod("nodeSelector: {a: b}", "tolerations: [{operator: Exists}]", "affinity:",
+		"  nodeAffinity: {"+requiredTerms+": {nodeSelectorTerms: [{matchExpressions: [{key: a, operator: Exists}]}]}, "+preferredTerms+": [{weight: 1}]}",
+		"  podAntiAffinity: {"+requiredTerms+": [{topologyKey: kubernetes.io/hostname}, {topologyKey: zone}]}")
+	input, err := loadWith(Options{NodeList: true}, text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantNoted(t, input, podPath+".affinity.nodeAffinity."+preferredTerms, podPath+".affinity.podAntiAffinity."+requiredTerms+"[1].topologyKey")
+	wantNoted(t, mustLoad(t, text), podPath+".nodeSelector", podPath+".tolerations", podPath+".affinity")
+}
+
+func TestStrictRefusesOnlyWarnings(t *testing.T) {
+	if _, err := loadWith(Options{Strict: true}, inPod("serviceAccountName: a")); err != nil {
+		t.Error(err)
+	}
+	_, err := loadWith(Options{Strict: true}, inContainer("comand: [a]"))
+	wantProblem(t, err, containerPath+".comand", `did you mean "command"`)
 }

@@ -73,7 +73,8 @@ spec:
 // wantStable checks that a job survives being normalised again, stored, and written as JSON or YAML.
 func wantStable(t failer, text string) {
 	t.Helper()
-	job, again := mustLoad(t, text).Job, mustLoad(t, text).Job
+	input := mustLoad(t, text)
+	job, again := input.Job, input.Job.DeepCopy()
 	again.normalise()
 	wantSameJob(t, again, job)
 
@@ -83,15 +84,73 @@ func wantStable(t failer, text string) {
 	}
 	wantSameJob(t, stored, job)
 
-	asYAML, err := yaml.Marshal(job.Manifest())
-	if err != nil {
-		t.Fatalf("%v", err)
+	if diff := Diff(stored, job); len(diff) > 0 {
+		t.Fatalf("a job differs from itself: %q", diff)
 	}
-	wantSameJob(t, mustLoad(t, string(asYAML)).Job, job)
+
+	applied := mustLoad(t, mustManifest(t, input))
+	wantSameJob(t, applied.Job, job)
+	if !reflect.DeepEqual(applied.Objects.ConfigMaps, input.Objects.ConfigMaps) || !reflect.DeepEqual(applied.Priority, input.Priority) {
+		t.Fatalf("the manifest lost an object:\n%s", mustManifest(t, input))
+	}
 	wantSameJob(t, mustLoad(t, mustJSON(t, job.Manifest())).Job, job)
 }
 
-func TestFullJobIsStable(t *testing.T) { wantStable(t, fullJob) }
+func mustManifest(t failer, input *Input) string {
+	t.Helper()
+	text, err := input.Manifest(input.Job)
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	return string(text)
+}
+
+// fullList has what fullJob lacks: another kind, and the objects that come with a job.
+const fullList = `kind: List
+items:
+- {apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {a: b}, binaryData: {d: AAE=}}
+- {apiVersion: v1, kind: Secret, metadata: {name: s}, data: {a: YQ==}, stringData: {b: c}}
+- {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: p}, spec: {resources: {requests: {storage: 1Gi}}}}
+- {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 5}
+- apiVersion: v1
+  kind: LimitRange
+  metadata: {name: l}
+  spec: {limits: [{type: Container, max: {cpu: 4}, min: {memory: 1Mi}, maxLimitRequestRatio: {cpu: 8}}, {type: Pod, max: {cpu: 8}}]}
+- apiVersion: kubeflow.org/v1
+  kind: PyTorchJob
+  metadata: {generateName: full-, finalizers: [a/b]}
+  spec:
+    nprocPerNode: "2"
+    elasticPolicy:
+      minReplicas: 1
+      rdzvPort: 29400
+      rdzvConf: [{key: a, value: b}]
+      metrics: [{type: Resource, resource: {name: cpu, target: {type: AverageValue, averageValue: 1000m}}}]
+    pytorchReplicaSpecs:
+      Worker:
+        replicas: 2
+        template:
+          spec:
+            priorityClassName: high
+            imagePullSecrets: [{name: s}]
+            tolerations: [{key: a, operator: Equal}]
+            containers:
+            - name: pytorch
+              image: trainer
+              env: [{name: A, valueFrom: {secretKeyRef: {name: s, key: a, optional: false}}}]
+              volumeMounts: [{name: c, mountPath: /c}, {name: p, mountPath: /p}]
+            volumes:
+            - {name: c, configMap: {name: c, items: [{key: a, path: x/y, mode: 0400}]}}
+            - {name: p, persistentVolumeClaim: {claimName: p}}
+`
+
+var fullInputs = []string{fullJob, fullList}
+
+func TestFullInputsAreStable(t *testing.T) {
+	for _, text := range fullInputs {
+		wantStable(t, text)
+	}
+}
 
 // setters returns a function for each value in a tree, that replaces it.
 func setters(tree any) []func(any) {
@@ -116,7 +175,7 @@ func TestAnyValueAnywhereIsRefusedOrStable(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		var tree any
-		if err := yaml.Unmarshal([]byte(fullJob), &tree); err != nil {
+		if err := yaml.Unmarshal([]byte(rapid.SampledFrom(fullInputs).Draw(t, "input")), &tree); err != nil {
 			t.Fatal(err)
 		}
 		places := setters(tree)
@@ -126,6 +185,9 @@ func TestAnyValueAnywhereIsRefusedOrStable(t *testing.T) {
 			places[place](rapid.SampledFrom(values).Draw(t, "value"))
 		}
 		text := mustJSON(t, tree)
+		if input, err := loadWith(Options{NameSuffix: "a", Overrides: everyOverride}, text); err == nil {
+			wantSameJob(t, mustLoad(t, mustManifest(t, input)).Job, input.Job)
+		}
 		if _, err := loadText(text); err == nil {
 			wantStable(t, text)
 		} else if problems := problemsOf(t, err); strings.Contains(err.Error(), "\x1b") || strings.Count(err.Error(), "\n") != len(problems)-1 {
@@ -169,10 +231,12 @@ func TestEqualAmountsAreEqual(t *testing.T) {
 func TestAnyArgumentSurvives(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := []string{strings.ReplaceAll(rapid.String().Draw(t, "argument"), "\x00", "")}
-		job := mustLoad(t, base).Job
-		job.Roles[0].Template.Spec.Containers[0].Args = want
-		if got := mustLoad(t, mustJSON(t, job.Manifest())).Job.Roles[0].Template.Spec.Containers[0].Args; !reflect.DeepEqual(got, want) {
-			t.Fatalf("got %q, want %q", got, want)
+		input := mustLoad(t, base)
+		input.Job.Roles[0].Template.Spec.Containers[0].Args = want
+		for _, text := range []string{mustJSON(t, input.Job.Manifest()), mustManifest(t, input)} {
+			if got := mustLoad(t, text).Job.Roles[0].Template.Spec.Containers[0].Args; !reflect.DeepEqual(got, want) {
+				t.Fatalf("got %q, want %q", got, want)
+			}
 		}
 	})
 }

@@ -25,24 +25,42 @@ type reader struct {
 	file     string
 	problems []*Problem
 	notes    []Note
+	// missing keep a job from running, but not from being planned.
+	missing []*Problem
+	// nodeList is that of the Options.
+	nodeList bool
 	// omitted counts the problems past maxProblems.
 	omitted int
 }
 
 // refuse reports a problem, unless it follows from a value that could not be read.
 func (r *reader) refuse(at *place, format string, args ...any) {
-	if at.Broken() {
-		return
+	if !at.Broken() {
+		r.problem(at.Line, at.Path(), explain(at, format, args...))
 	}
-	if len(r.problems) >= maxProblems {
-		r.omitted++
-		return
-	}
-	message := fmt.Sprintf(format, args...)
+}
+
+// lack reports something that the job needs from its user before it can run.
+func (r *reader) lack(at *place, format string, args ...any) {
+	message := explain(at, format, args...)
+	r.missing = append(r.missing, r.newProblem(at.Line, at.Path(), message))
+	r.inform(at, Missing, "%s", message)
+}
+
+// explain words a message, and adds what is known of where the value came from.
+func explain(at *place, format string, args ...any) string {
+	message := fmt.Sprintf(format, args...) + originOf(at)
 	if found := placeholder.FindString(at.Text()); found != "" {
 		message += fmt.Sprintf(" (%s looks like an unrendered placeholder)", quote(found))
 	}
-	r.problem(at.Line, at.Path(), message)
+	return message
+}
+
+func originOf(at *place) string {
+	if origin := at.Origin(); origin != "" {
+		return " (set by " + origin + ")"
+	}
+	return ""
 }
 
 // reject is refuse for a value that no later check should look at.
@@ -63,8 +81,20 @@ func (r *reader) refuseLine(line int, format string, args ...any) {
 	r.problem(line, "", fmt.Sprintf(format, args...))
 }
 
+func (r *reader) refuseFlag(flag, format string, args ...any) {
+	r.problem(0, flag, fmt.Sprintf(format, args...))
+}
+
 func (r *reader) problem(line int, field, message string) {
-	r.problems = append(r.problems, &Problem{File: printable(r.file), Line: line, Field: printable(field), Message: printable(message)})
+	if len(r.problems) >= maxProblems {
+		r.omitted++
+		return
+	}
+	r.problems = append(r.problems, r.newProblem(line, field, message))
+}
+
+func (r *reader) newProblem(line int, field, message string) *Problem {
+	return &Problem{File: printable(r.file), Line: line, Field: printable(field), Message: printable(message)}
 }
 
 func (r *reader) warn(at *place, treatment, format string, args ...any) {
@@ -88,11 +118,15 @@ func (r *reader) Unknown(at *place, closest string) {
 }
 
 func (r *reader) Duplicate(at *place, earlierLine int) {
-	r.warn(at, Changed, "is also set on line %d, and the last one wins; remove one", earlierLine)
+	r.warn(at, Changed, "%s", duplicateMessage(earlierLine))
+}
+
+func duplicateMessage(earlierLine int) string {
+	return fmt.Sprintf("is also set on line %d, and the last one wins; remove one", earlierLine)
 }
 
 // collect puts the notes and problems of all files in order.
-func collect(readers []*reader) ([]Note, error) {
+func collect(readers []*reader, strict bool) ([]Note, error) {
 	var (
 		notes    []Note
 		problems []error
@@ -100,9 +134,15 @@ func collect(readers []*reader) ([]Note, error) {
 	for _, r := range readers {
 		slices.SortStableFunc(r.notes, func(a, b Note) int { return cmp.Compare(a.Line, b.Line) })
 		notes = append(notes, r.notes...)
+		for _, n := range r.notes {
+			if strict && n.Warning {
+				r.problem(n.Line, n.Field, n.Message+" (an error under --strict)")
+			}
+		}
 		slices.SortStableFunc(r.problems, func(a, b *Problem) int { return cmp.Compare(a.Line, b.Line) })
 		if r.omitted > 0 {
-			r.refuseLine(0, "has %d more problems, past the limit of %d that are listed", r.omitted, maxProblems)
+			message := fmt.Sprintf("has %d more problems, past the limit of %d that are listed", r.omitted, maxProblems)
+			r.problems = append(r.problems, r.newProblem(0, "", message))
 		}
 		for _, problem := range r.problems {
 			problems = append(problems, problem)
@@ -154,6 +194,19 @@ func either(words []string) string {
 		return words[0]
 	}
 	return strings.Join(words[:last], ", ") + " or " + words[last]
+}
+
+// listed quotes the first few of some words.
+func listed(words []string) string {
+	const most = 8
+	var quoted []string
+	for _, word := range words[:min(len(words), most)] {
+		quoted = append(quoted, quote(word))
+	}
+	if len(words) > most {
+		quoted = append(quoted, "and more")
+	}
+	return cmp.Or(strings.Join(quoted, ", "), "none")
 }
 
 func quote[T ~string](text T) string { return document.Quote(string(text)) }

@@ -20,17 +20,60 @@ const (
 	managedByOperator = "kubeflow.org/training-operator"
 )
 
-// readJob decodes, checks and normalises a job. The result means nothing if a problem was reported.
-func (r *reader) readJob(k kind, at *place, opts Options) *Job {
-	t, specAt := k.traits(), at.Key("spec")
-	rolesAt := specAt.Key(t.rolesKey)
+// readInput reads the job and what came with it. The result means nothing if a problem was reported.
+func (l *loader) readInput() *Input {
+	r, at, t := l.job.reader, l.job.at, l.kind.traits()
+	specAt := at.Key("spec")
 	for _, key := range []string{"replicaSpecs", "replica_specs"} {
-		if old := specAt.Key(key); old.Is(document.List) && !rolesAt.Set() {
+		if old := specAt.Key(key); old.Is(document.List) && !specAt.Key(t.rolesKey).Set() {
 			r.refuse(old, "is the list form of 2017, which tfrun doesn't read; write spec.%s, a map by role, with apiVersion %s", t.rolesKey, apiVersion)
+			r.refuseUnrendered(at)
 			return nil
 		}
 	}
+	objects := readCatalogue(l.objects, at.Key("metadata", "namespace").Text())
+	l.rewrite(objects.ranges)
 
+	in := &Input{companions: objects.companions}
+	places := r.readJob(in, l.kind, at, l.opts)
+	resolver := resolver{r, objects, in, map[string]bool{}}
+	for i, role := range in.Job.Roles {
+		pod, podAt := &in.Job.Roles[i].Template.Spec, places[role.Name].Key("template", "spec")
+		for _, limits := range objects.ranges {
+			limits.check(r, pod, podAt)
+		}
+		if role.Replicas > 0 {
+			resolver.resolvePod(pod, podAt)
+		}
+	}
+	objects.readPriority(r, in, specAt, places)
+	in.Missing = r.missing
+	return in
+}
+
+// rewrite makes every change to the job's document that comes before it is decoded.
+func (l *loader) rewrite(ranges []limitRange) {
+	r, at, t := l.job.reader, l.job.at, l.kind.traits()
+	pods := podsOf(at.Key("spec", t.rolesKey))
+	if group, _, grouped := strings.Cut(at.Key("apiVersion").Text(), "/"); grouped && group != apiGroup {
+		for _, pod := range pods {
+			r.adoptMain(t, pod)
+		}
+	}
+	r.applyEdits(l.edits, l.flags, t, at)
+	for _, pod := range pods {
+		for _, container := range containersOf(pod) {
+			for _, limits := range ranges {
+				limits.applyDefaults(r, container)
+			}
+		}
+	}
+}
+
+// readJob decodes, checks and normalises a job.
+func (r *reader) readJob(in *Input, k kind, at *place, opts Options) rolePlaces {
+	t, specAt := k.traits(), at.Key("spec")
+	rolesAt := specAt.Key(t.rolesKey)
 	written := object{Spec: k.newSpec()}
 	document.Decode(at, &written, r)
 	roles, policies := written.Spec.shared()
@@ -43,14 +86,18 @@ func (r *reader) readJob(k kind, at *place, opts Options) *Job {
 	r.noteFields(reflect.ValueOf(written.Spec), specAt)
 
 	job := &Job{Kind: t.name, APIVersion: written.APIVersion}
+	in.Job, in.metadata = job, appliable(written.Metadata)
 	r.readMetadata(job, &written.Metadata, at.Key("metadata"), opts)
 	r.readPolicies(job, policies, specAt)
 	places := r.readRoles(job, roles, rolesAt)
 	written.Spec.apply(job)
 	written.Spec.check(r, job, specAt, places)
 	r.checkEnding(job, rolesAt, places)
+	if len(r.problems) == 0 { // Only then is the job's size known to be within the limit.
+		r.checkCluster(job, specAt, places)
+	}
 	job.normalise()
-	return job
+	return places
 }
 
 func (r *reader) readMetadata(job *Job, meta *metav1.ObjectMeta, at *place, opts Options) {

@@ -9,6 +9,9 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
 func readFile(t *testing.T, path ...string) string {
@@ -29,15 +32,17 @@ func TestOperatorCases(t *testing.T) {
 	for _, dir := range dirs {
 		t.Run(filepath.Base(dir), func(t *testing.T) {
 			var want struct {
-				Kind, Verdict, Reason, Message string
-				Env                            map[string]map[string]string
+				Verdict, Reason, Message string
+				Env                      map[string]map[string]string
+				ReplicaStatuses          map[string]struct{ Selector string }
 			}
 			if err := json.Unmarshal([]byte(readFile(t, dir, "expect.json")), &want); err != nil {
 				t.Fatal(err)
 			}
 			text := readFile(t, dir, "job.yaml")
-			if want.Verdict == "Rejected" || kindNamed(want.Kind) == nil {
-				if _, err := loadText(text); err == nil {
+			if want.Verdict == "Rejected" {
+				// A role in the wrong case is only a warning.
+				if _, err := loadWith(Options{Strict: strings.Contains(want.Message, "Unsupported value")}, text); err == nil {
 					t.Fatal("accepted")
 				}
 				return
@@ -45,26 +50,42 @@ func TestOperatorCases(t *testing.T) {
 			job := mustLoad(t, text).Job
 			recorded := 0
 			for _, replica := range job.Replicas() {
-				env, ok := want.Env[replica.String()]
-				if !ok {
-					continue
-				}
-				recorded++
-				got := ""
-				for _, variable := range job.Env(replica, job.MainContainer(), nil) {
-					if variable.Name == "TF_CONFIG" {
-						got = variable.Value
+				if env, ok := want.Env[replica.String()]; ok {
+					recorded++
+					if diff := cmp.Diff(env, operatorEnv(job, replica, env["POD_IP_DUMMY"]), cmpopts.EquateEmpty()); diff != "" {
+						t.Errorf("%s:\n%s", replica, diff)
 					}
 				}
-				wantEqual(t, replica.String(), got, env["TF_CONFIG"])
 			}
 			wantEqual(t, "replicas with a recorded env", recorded, len(want.Env))
 			if want.Verdict != "None" && !slices.Contains(verdicts(job), want.Reason+": "+want.Message) {
 				t.Errorf("no outcome gives %s: %s", want.Reason, want.Message)
 			}
-			wantSameJob(t, mustLoad(t, mustJSON(t, job.Manifest())).Job, job)
+			for roleType, status := range want.ReplicaStatuses {
+				// The operator may stop at the deciding role, and leave the others without a selector.
+				if decider, _ := job.Success(); status.Selector != "" || strings.EqualFold(roleType, decider) {
+					wantEqual(t, "selector", job.Selector(strings.ToLower(roleType)), status.Selector)
+				}
+			}
+			wantStable(t, text)
+			if dump, err := os.ReadFile(filepath.Join("../../../shared/operator-cases", filepath.Base(dir), "dump.yaml")); err == nil {
+				// Where the recordings lie beside the repository, they have the job as kubectl get gave it back.
+				wantEqual(t, "difference from the cluster's copy", strings.Join(Diff(job, mustLoad(t, string(dump)).Job), "\n"), "")
+			}
 		})
 	}
+}
+
+// operatorEnv is the operator's variables as the main container sees them.
+func operatorEnv(job *Job, replica Replica, podIP string) map[string]string {
+	env := map[string]string{}
+	for _, variable := range job.kind().env(job, replica, job.MainContainer(), peers{job: job}) {
+		env[variable.Name] = strings.ReplaceAll(variable.Value, "$(POD_IP_DUMMY)", env["POD_IP_DUMMY"])
+		if variable.ValueFrom != nil && variable.ValueFrom.FieldRef.FieldPath == "status.podIP" {
+			env[variable.Name] = podIP
+		}
+	}
+	return env
 }
 
 // verdicts lists the conditions that a job can end with when one replica decides.
@@ -91,7 +112,7 @@ func TestPublicManifests(t *testing.T) {
 		t.Run(file, func(t *testing.T) {
 			input, err := loadText(readFile(t, dir, file))
 			switch {
-			case expect == "plan" && kindNamed(kindName) != nil:
+			case expect == "plan":
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -104,12 +125,12 @@ func TestPublicManifests(t *testing.T) {
 				}
 				wantEqual(t, "replicas", strings.Join(counts, ","), replicas)
 				wantEqual(t, "GPUs", strconv.Itoa(total), gpus)
-				wantSameJob(t, mustLoad(t, mustJSON(t, input.Job.Manifest())).Job, input.Job)
+				wantStable(t, readFile(t, dir, file))
 			case err == nil:
 				t.Errorf("accepted, but its class is %s", expect)
-			case expect == "template" && kindNamed(kindName) != nil && !strings.Contains(err.Error(), "placeholder"):
+			case expect == "template" && !strings.Contains(err.Error(), "placeholder"):
 				t.Errorf("the placeholder isn't named:\n%v", err)
-			case expect == "unsupported" && !strings.Contains(err.Error(), "2017") && !strings.Contains(err.Error(), "can't run a "+kindName):
+			case expect == "unsupported" && !strings.Contains(err.Error(), "2017") && !strings.Contains(err.Error(), "can't run this "+kindName):
 				t.Errorf("the cause isn't named:\n%v", err)
 			}
 		})

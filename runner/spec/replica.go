@@ -2,12 +2,14 @@ package spec
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
 	podresource "k8s.io/component-helpers/resource"
 )
@@ -127,8 +129,10 @@ func (j *Job) Env(r Replica, container string, endpoints map[Replica]Endpoint) [
 }
 
 // Requests is the effective request of one replica, with its init containers, sidecars and overhead.
+// It has only the resources that tfrun reserves: cpu, memory and extended ones.
 func (r *Role) Requests() corev1.ResourceList {
 	requests := podresource.PodRequests(&corev1.Pod{Spec: r.Template.Spec}, podresource.PodResourcesOptions{})
+	maps.DeleteFunc(requests, func(name corev1.ResourceName, _ resource.Quantity) bool { return !isCounted(name) })
 	canonicalResources(requests)
 	return requests
 }

@@ -14,7 +14,7 @@ type support struct {
 	treatment string // "" for a field that works as on a cluster
 	reason    string
 	warning   bool
-	// checked is set where the check of the field words its own note.
+	// checked is set where any note comes from the code that acts on the field.
 	checked bool
 	// byNodeList is set for a field that is handled when there is a node list.
 	byNodeList bool
@@ -32,14 +32,17 @@ func (s support) warns() support {
 var (
 	handled = support{}
 
-	noPlacement      = ignored("every replica runs on this machine")
-	noPriority       = ignored("tfrun's queue doesn't use a cluster's priorities")
+	byNodeList       = support{treatment: Ignored, reason: "without a node list, every replica runs on this machine", byNodeList: true}
+	noPlacement      = ignored("tfrun places replicas by capacity, and by the rules that a node must meet")
+	noPriority       = ignored("a job has one priority, from its PriorityClass or --priority, and only --preempt lets it preempt")
+	noClusterFile    = ignored("only a cluster can issue this file, so it is left out of the volume")
 	noServiceAccount = ignored("there is no Kubernetes API here, so no account and no token")
 	noClusterDNS     = ignored("peers' names come from a hosts file, and other names from the engine's resolver")
 	noSecurityModule = ignored("the engine's own SELinux and AppArmor settings apply")
 	noWindows        = ignored("tfrun runs Linux containers only")
 	noDeviceClaims   = ignored("there are no device claims here; ask for nvidia.com/gpu under limits")
 	noHostPort       = ignored("no port of a replica is published on the host")
+	noOwner          = ignored("these files belong to root, and to the pod's fsGroup")
 	noMountOption    = ignored("the engine's default mount options apply")
 	noVolume         = changed("tfrun can't supply this kind of volume, and mounts an empty one; use -v to mount a directory there").warns()
 )
@@ -52,6 +55,13 @@ func withPolicies(own fields) fields {
 		own[name] = support{treatment: Changed, reason: "is read as the field of runPolicy with this name", checked: true}
 	}
 	own["runPolicy"] = handled
+	return own
+}
+
+func withNetworkVolumes(own fields) fields {
+	for _, name := range networkVolumes {
+		own[name] = support{treatment: Changed, reason: "a directory stands in for it: --claim NAME=DIR, or a lasting one of tfrun's", checked: true}
+	}
 	return own
 }
 
@@ -81,7 +91,7 @@ var supportTable = map[reflect.Type]fields{
 		"minAvailable":           ignored("tfrun always starts the whole gang or none of it"),
 		"minResources":           ignored("tfrun reserves what the replicas request"),
 		"queue":                  ignored("tfrun has one queue"),
-		"priorityClass":          noPriority,
+		"priorityClass":          handled,
 		"scheduleTimeoutSeconds": ignored("a job waits in tfrun's queue until it fits"),
 	},
 	reflect.TypeFor[replicaSpec]():            {"replicas": handled, "restartPolicy": handled, "template": handled},
@@ -89,22 +99,21 @@ var supportTable = map[reflect.Type]fields{
 	reflect.TypeFor[corev1.PodSpec](): {
 		"containers": handled, "initContainers": handled, "volumes": handled, "securityContext": handled,
 		"hostNetwork": handled, "hostPID": handled, "hostIPC": handled, "hostname": handled, "hostAliases": handled,
-		"terminationGracePeriodSeconds": handled,
-		// Replaced by the role's, and refused, as on a cluster.
-		"restartPolicy": handled, "ephemeralContainers": handled,
+		"terminationGracePeriodSeconds": handled, "priorityClassName": handled, "imagePullSecrets": handled,
+		"restartPolicy":       {treatment: Changed, reason: "is replaced by the role's restartPolicy, as on a cluster", checked: true},
+		"ephemeralContainers": {treatment: "refused", reason: "can't be set when a pod is created", checked: true},
 
 		"resources": changed("the pod's requests are reserved, but only its containers' own limits are enforced"),
 		"overhead":  changed("is added to the pod's request, though there is no RuntimeClass that needs it"),
 
-		"nodeSelector": noPlacement, "nodeName": noPlacement, "affinity": noPlacement,
-		"tolerations": noPlacement, "topologySpreadConstraints": noPlacement,
-		"priorityClassName": noPriority, "priority": noPriority, "preemptionPolicy": noPriority,
+		"nodeSelector": byNodeList, "affinity": byNodeList, "tolerations": byNodeList,
+		"nodeName": noPlacement, "topologySpreadConstraints": noPlacement,
+		"priority": noPriority, "preemptionPolicy": noPriority,
 		"serviceAccountName": noServiceAccount, "serviceAccount": noServiceAccount, "automountServiceAccountToken": noServiceAccount,
 		"dnsPolicy": noClusterDNS, "dnsConfig": noClusterDNS, "subdomain": noClusterDNS,
 		"resourceClaims":        noDeviceClaims,
 		"os":                    noWindows,
 		"activeDeadlineSeconds": ignored("a pod has no deadline of its own here; set the job's runPolicy.activeDeadlineSeconds"),
-		"imagePullSecrets":      ignored("images are pulled with your own Docker credentials"),
 		"schedulerName":         ignored("tfrun schedules the gang itself"),
 		"schedulingGroup":       ignored("tfrun schedules the gang itself"),
 		"schedulingGates":       ignored("there is no controller here to lift a gate"),
@@ -116,6 +125,14 @@ var supportTable = map[reflect.Type]fields{
 		"hostUsers":             ignored("the engine's own user namespace setting applies"),
 		"setHostnameAsFQDN":     ignored("the host name is the pod's name, or its hostname field"),
 		"hostnameOverride":      ignored("the host name is the pod's name, or its hostname field"),
+	},
+	reflect.TypeFor[corev1.Affinity]():        {"nodeAffinity": handled, "podAntiAffinity": handled, "podAffinity": noPlacement},
+	reflect.TypeFor[corev1.NodeAffinity]():    {requiredTerms: handled, preferredTerms: noPlacement},
+	reflect.TypeFor[corev1.PodAntiAffinity](): {requiredTerms: handled, preferredTerms: noPlacement},
+	reflect.TypeFor[corev1.PodAffinityTerm](): {
+		"labelSelector": handled,
+		"topologyKey":   {treatment: Changed, reason: "a term counts only if this is " + corev1.LabelHostname, checked: true},
+		"namespaces":    handled, "namespaceSelector": handled, "matchLabelKeys": handled, "mismatchLabelKeys": handled,
 	},
 	reflect.TypeFor[corev1.PodSecurityContext](): {
 		"runAsUser": handled, "runAsGroup": handled, "runAsNonRoot": handled, "fsGroup": handled,
@@ -158,15 +175,21 @@ var supportTable = map[reflect.Type]fields{
 		"mountPropagation": noMountOption, "recursiveReadOnly": noMountOption, "bindMountOptions": noMountOption,
 	},
 	// A Volume is a name and the fields of a VolumeSource.
-	reflect.TypeFor[corev1.Volume](): {
-		"name": handled, "hostPath": handled, "emptyDir": handled,
-		"configMap": noVolume, "secret": noVolume, "projected": noVolume, "downwardAPI": noVolume,
-		"persistentVolumeClaim": noVolume, "ephemeral": noVolume, "csi": noVolume, "image": noVolume, "gitRepo": noVolume,
-		"nfs": noVolume, "cephfs": noVolume, "glusterfs": noVolume, "rbd": noVolume, "iscsi": noVolume, "fc": noVolume,
-		"awsElasticBlockStore": noVolume, "gcePersistentDisk": noVolume, "azureDisk": noVolume, "azureFile": noVolume,
-		"cinder": noVolume, "flexVolume": noVolume, "flocker": noVolume, "photonPersistentDisk": noVolume,
-		"portworxVolume": noVolume, "quobyte": noVolume, "scaleIO": noVolume, "storageos": noVolume, "vsphereVolume": noVolume,
+	reflect.TypeFor[corev1.Volume](): withNetworkVolumes(fields{
+		"name": handled, "hostPath": handled, "emptyDir": handled, "persistentVolumeClaim": handled,
+		"configMap": handled, "secret": handled, "projected": handled, "downwardAPI": handled,
+		"ephemeral": changed("acts as an emptyDir"), "image": noVolume, "gitRepo": noVolume,
+	}),
+	reflect.TypeFor[corev1.VolumeProjection](): {
+		"configMap": handled, "secret": handled, "downwardAPI": handled,
+		"serviceAccountToken": noClusterFile, "clusterTrustBundle": noClusterFile, "podCertificate": noClusterFile,
 	},
+	reflect.TypeFor[corev1.ConfigMapVolumeSource]():   {"name": handled, "items": handled, "optional": handled, "defaultMode": handled, "defaultUser": noOwner},
+	reflect.TypeFor[corev1.SecretVolumeSource]():      {"secretName": handled, "items": handled, "optional": handled, "defaultMode": handled, "defaultUser": noOwner},
+	reflect.TypeFor[corev1.DownwardAPIVolumeSource](): {"items": handled, "defaultMode": handled, "defaultUser": noOwner},
+	reflect.TypeFor[corev1.ProjectedVolumeSource]():   {"sources": handled, "defaultMode": handled, "defaultUser": noOwner},
+	reflect.TypeFor[corev1.KeyToPath]():               {"key": handled, "path": handled, "mode": handled, "user": noOwner},
+	reflect.TypeFor[corev1.DownwardAPIVolumeFile]():   {"fieldRef": handled, "resourceFieldRef": handled, "path": handled, "mode": handled, "user": noOwner},
 	reflect.TypeFor[corev1.EmptyDirVolumeSource](): {
 		"medium": handled, "sizeLimit": handled, "mode": ignored("an emptyDir's mode is always 0777"),
 	},
@@ -194,7 +217,7 @@ func (r *reader) noteFields(v reflect.Value, at *place) {
 			if !known || v.FieldByIndex(index).IsZero() {
 				continue
 			}
-			if s := supportTable[v.Type()][key]; s == handled || s.checked {
+			if s := supportTable[v.Type()][key]; s == handled || s.checked || s.byNodeList && r.nodeList {
 				r.noteFields(v.FieldByIndex(index), at.Key(key))
 			} else {
 				fieldAt := at.Key(key)

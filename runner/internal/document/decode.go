@@ -129,6 +129,8 @@ func (d *decoder) expect(at *Place, kind Kind, want string) bool {
 	_, numberErr := strconv.ParseFloat(node.Text, 64)
 	var fix string
 	switch {
+	case node.Kind == Template:
+		fix = "; render the template first"
 	case kind == String && (node.Kind == Bool || node.Kind == Number):
 		fix = "; quote it: " + Quote(node.Text)
 	case kind == String && node.Kind == Map:
@@ -154,6 +156,8 @@ func describe(node *Node) string {
 		return "a list"
 	case Map:
 		return "a map"
+	case Template:
+		return "a template's tag"
 	default:
 		return "the string " + Quote(node.Text)
 	}
@@ -254,11 +258,18 @@ func (d *decoder) quantity(at *Place, target *resource.Quantity) {
 	if at.Is(Number) {
 		text = at.Node.literal
 	}
-	if quantityForm.MatchString(text) {
-		if amount, err := resource.ParseQuantity(text); err == nil {
-			*target = amount
-			return
-		}
+	if amount, ok := ParseQuantity(text); ok {
+		*target = amount
+		return
 	}
 	d.invalid(at, "%s is not a quantity; write it like 2, 500m, 512Mi or 4Gi", describe(at.Node))
+}
+
+// ParseQuantity reads an amount such as 500m or 4Gi.
+func ParseQuantity(text string) (amount resource.Quantity, ok bool) {
+	if !quantityForm.MatchString(text) {
+		return amount, false
+	}
+	amount, err := resource.ParseQuantity(text)
+	return amount, err == nil
 }

@@ -27,6 +27,8 @@ const (
 	String
 	List
 	Map
+	// Template is an unrendered {{ }}, which YAML reads as a map with a map for a key.
+	Template
 )
 
 // Node is one value. No node is shared: each use of an alias is a copy.
@@ -40,6 +42,11 @@ type Node struct {
 	items   []*Node
 	fields  []field
 	index   map[string]int // into fields
+
+	// origin is set for a value that came from Put.
+	origin string
+	// removedBefore counts the items that Remove took out ahead of this one.
+	removedBefore int
 
 	// known records that this value's key is a field of the type that it was decoded into.
 	known bool
@@ -74,6 +81,7 @@ func (n *Node) set(f field) {
 }
 
 // Error is why the rest of a file can't be read. Line is 0 if it isn't known.
+// The message repeats none of the file's text, which may be a Secret's.
 type Error struct {
 	Line    int
 	Message string
@@ -126,11 +134,15 @@ func (b *budget) spend(line, depth int, text string) *Error {
 	case depth > MaxDepth:
 		return tooDeep(line)
 	case b.values > MaxValues:
-		return limitError(line, "the file, with its aliases expanded, is over the limit of %d values", MaxValues)
+		return tooMany(line)
 	case b.textBytes > MaxTextBytes:
 		return limitError(line, "the file, with its aliases expanded, is over the limit of %d MiB of text", MaxTextBytes>>20)
 	}
 	return nil
+}
+
+func tooMany(line int) *Error {
+	return limitError(line, "the file, with its aliases expanded, is over the limit of %d values", MaxValues)
 }
 
 func tooDeep(line int) *Error {

@@ -2,6 +2,7 @@ package document
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -48,6 +49,60 @@ func TestClosest(t *testing.T) {
 	for word, want := range map[string]string{"arg": "args", "COMMANDS": "command", "imgae": "image", "user": "", "": ""} {
 		if got := Closest(word, choices); got != want {
 			t.Errorf("Closest(%q) = %q, want %q", word, got, want)
+		}
+	}
+}
+
+func TestCountIsALowerBound(t *testing.T) {
+	const noise = "- a: [1, 2, 3], b: c"
+	for text, want := range map[string]int{
+		"- 1\n- - 2\n":                   3,
+		"a: [1, [2, 3], {b: c}]\nd: e\n": 7,
+		"a:\n- b: |\n   " + noise + "\n\n   " + noise + "\n  c: d\n": 7,
+		"a: !!str &x >-\n " + noise + "\nb: c":                       4,
+		"a:\n  |\n  " + noise + "\n":                                 2,
+		"a: \"x\\\"\n" + noise + "\"\nb: c":                          4,
+		"a: ['it''s, " + noise + "', b] # , ,\n":                     3,
+		"a: [b, # , , ,\n c]\n# " + noise:                            3,
+		"a: b, c,\n  - d, e\n---\nf: g":                              4,
+		"--- |\n " + noise + "\n":                                    0,
+	} {
+		c := &counter{text: []byte(text)}
+		c.count()
+		if file := Parse([]byte(text)); file.Err != nil || c.values != want {
+			t.Errorf("%q: counted %d, want %d; error %v", text, c.values, want, file.Err)
+		}
+	}
+}
+
+func TestTooManyValuesAreFoundBeforeParsing(t *testing.T) {
+	for _, item := range []string{"- 1\n", "a: 1\n", "[" + strings.Repeat("1,", MaxValues+1)} {
+		text := strings.Repeat(item, 1+(6<<20)/len(item))
+		if err := checkCount([]byte(text)); err == nil || !err.limit {
+			t.Errorf("%.10q...: got %v", item, err)
+		}
+	}
+	if file := Parse([]byte("a: |\n" + strings.Repeat(" - 1,\n", MaxValues+1))); file.Err != nil {
+		t.Errorf("one long value: %v", file.Err)
+	}
+}
+
+func TestWrittenTextReadsBack(t *testing.T) {
+	pieces := []string{"a", "y", "null", "~", "<<", "=", "1", "0", "e", ":", "-", "--", ".", "_", " ", "\n", "\r", "\t", "#", "'", "\"", "{", "}", "é", "\u0085", "\u2028", "\ufeff", "\x7f"}
+	for _, a := range pieces {
+		for _, b := range pieces {
+			for _, c := range []string{"", "a", " ", "\n", "\n\n", " \n", "\n a", "\n---\n"} {
+				want := map[string]any{a + b + c: []any{a + b + c}, "z": a + c}
+				text, err := WriteYAML(want)
+				if err != nil {
+					t.Fatal(err)
+				}
+				var kubectl any
+				file := Parse(text)
+				if err := yaml.Unmarshal(text, &kubectl); err != nil || file.Err != nil || !cmp.Equal(kubectl, any(want)) || !cmp.Equal(file.Documents[0].plain(), any(want)) {
+					t.Fatalf("%q was written as:\n%s", want, text)
+				}
+			}
 		}
 	}
 }

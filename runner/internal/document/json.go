@@ -5,8 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"regexp"
 	"strconv"
 )
+
+// strayCharacter matches the part of an error that tells of the text.
+var strayCharacter = regexp.MustCompile(`invalid (character '.+?'( in literal .*)?|escape sequence .*)`)
 
 // jsonParser exists because YAML parsers refuse some JSON: "\/", surrogate
 // pairs, tabs, and several values in a row.
@@ -43,7 +47,7 @@ func (p *jsonParser) token() (json.Token, *Error) {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return nil, &Error{Line: p.line, Message: "not valid JSON: the file ends in the middle of a value"}
 	case err != nil:
-		return nil, &Error{Line: p.line, Message: "not valid JSON: " + err.Error()}
+		return nil, &Error{Line: p.line, Message: "not valid JSON: " + strayCharacter.ReplaceAllString(err.Error(), "invalid character") + "; check the commas, quotes and brackets"}
 	}
 	return token, nil
 }

@@ -52,6 +52,24 @@ func (p *Place) Len() int {
 	return len(p.Node.items)
 }
 
+// Items are those of the list here.
+func (p *Place) Items() []*Place {
+	items := make([]*Place, p.Len())
+	for i := range items {
+		items[i] = p.Index(i)
+	}
+	return items
+}
+
+// Children are the items or the entries of the value here.
+func (p *Place) Children() []*Place {
+	children := p.Items()
+	for _, key := range p.Keys() {
+		children = append(children, p.Key(key))
+	}
+	return children
+}
+
 // Keys are those of the map here, in the file's order.
 func (p *Place) Keys() []string {
 	if p.Node == nil {
@@ -108,10 +126,17 @@ func (p *Place) Path() string {
 		if step.index < 0 {
 			path = JoinKey(path, step.key)
 		} else {
-			path += "[" + strconv.Itoa(step.index) + "]"
+			path += "[" + strconv.Itoa(step.writtenIndex()) + "]"
 		}
 	}
 	return path
+}
+
+func (p *Place) writtenIndex() int {
+	if p.Node == nil {
+		return p.index
+	}
+	return p.index + p.Node.removedBefore
 }
 
 // JoinKey adds a key to a path.
@@ -123,6 +148,25 @@ func JoinKey(path, key string) string {
 		return key
 	}
 	return path + "." + key
+}
+
+// Templates gives the line of each Template at or below this place that hasn't been reported as unusable.
+func (p *Place) Templates() []int { return p.Node.templates(nil) }
+
+func (n *Node) templates(lines []int) []int {
+	switch {
+	case n == nil || n.broken:
+		return lines
+	case n.Kind == Template:
+		return append(lines, n.Line)
+	}
+	for _, item := range n.items {
+		lines = item.templates(lines)
+	}
+	for _, f := range n.fields {
+		lines = f.value.templates(lines)
+	}
+	return lines
 }
 
 // Break records that the value here is unusable, so that what follows from that needn't be reported.

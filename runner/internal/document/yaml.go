@@ -22,12 +22,16 @@ var booleans = map[string]bool{
 }
 
 var (
-	syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	syntaxError   = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
 	// templateTag matches a line on which a Go or Jinja tag begins outside any string.
 	templateTag = regexp.MustCompile(`(?m)^[^#"'\n]*\{[{%]`)
 )
 
 func parseYAML(text []byte) ([]*Node, *Error) {
+	if err := checkCount(text); err != nil {
+		return nil, err
+	}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	var (
 		documents []*Node
@@ -57,6 +61,10 @@ func explainSyntax(err error, text []byte) *Error {
 	line, _ := strconv.Atoi(match[1])
 	if strings.Contains(match[2], "exceeded max depth") {
 		return tooDeep(line)
+	}
+	if anchor := unknownAnchor.FindStringSubmatch(match[2]); anchor != nil {
+		before, _, _ := bytes.Cut(text, []byte("*"+anchor[1]))
+		return &Error{Line: 1 + bytes.Count(before, []byte("\n")), Message: `not valid YAML: an alias has no anchor before it; add one, or quote a value that starts with "*"`}
 	}
 	fix := "check the indentation and the quotes from this line on"
 	if tag := templateTag.FindIndex(text); tag != nil {
@@ -92,6 +100,10 @@ func (c *converter) convert(source *yaml.Node, depth int) (*Node, *Error) {
 	node := &Node{Line: line}
 	switch source.Kind {
 	case yaml.MappingNode:
+		if isTemplate(source) {
+			node.Kind, node.Text = Template, "{{ ... }}"
+			return node, nil
+		}
 		node.Kind = Map
 		return node, c.fillMap(node, source.Content, depth+1)
 	case yaml.SequenceNode:
@@ -109,6 +121,10 @@ func (c *converter) convert(source *yaml.Node, depth int) (*Node, *Error) {
 	}
 }
 
+func isTemplate(source *yaml.Node) bool {
+	return source.Style&yaml.FlowStyle != 0 && len(source.Content) == 2 && source.Content[0].Kind == yaml.MappingNode
+}
+
 func (c *converter) fillMap(node *Node, pairs []*yaml.Node, depth int) *Error {
 	for i := 0; i+1 < len(pairs); i += 2 {
 		key, err := c.convert(pairs[i], depth)
@@ -120,7 +136,7 @@ func (c *converter) fillMap(node *Node, pairs []*yaml.Node, depth int) *Error {
 			return err
 		}
 		switch {
-		case key.Kind == Map:
+		case key.Kind == Map || key.Kind == Template:
 			return &Error{Line: key.Line, Message: "has an unrendered {{ }} placeholder, or a map where a key belongs; render the template first"}
 		case key.Kind == List:
 			return &Error{Line: key.Line, Message: "has a list where a key belongs; quote it"}
@@ -183,7 +199,7 @@ func fillScalar(node *Node, source *yaml.Node) *Error {
 		node.Kind, node.literal = Number, fmt.Sprint(number)
 	}
 	if err != nil {
-		return &Error{Line: node.Line, Message: fmt.Sprintf("%s is not a valid %s; remove the tag", Quote(source.Value), tag)}
+		return &Error{Line: node.Line, Message: fmt.Sprintf("has a value that is not a valid %s; remove the tag", tag)}
 	}
 	return nil
 }
