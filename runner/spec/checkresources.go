@@ -101,6 +101,13 @@ func (r *reader) checkPodResources(pod *corev1.PodSpec, at *place) {
 	}
 	role := Role{Template: corev1.PodTemplateSpec{Spec: *pod.DeepCopy()}}
 	normaliseTemplate(traits{}, &role.Template)
+	if own := role.Template.Spec.Resources; own != nil {
+		for _, name := range sortedKeys(own.Limits) {
+			if request := own.Requests[name]; request.Cmp(own.Limits[name]) > 0 && !at.Key("resources", "requests", string(name)).Set() {
+				r.refuse(at.Key("resources", "limits", string(name)), "is below the %s that the containers request together; raise it", &request)
+			}
+		}
+	}
 	total := role.Requests()
 	for _, name := range sortedKeys(total) {
 		if limit := largest(name); limit.Cmp(total[name]) < 0 {

@@ -126,7 +126,11 @@ func (l *loader) readObject(r *reader, at *place) {
 		l.others, l.objects = append(l.others, quote(name)), append(l.objects, source{r, at})
 	case k == nil && unsupported == "":
 		l.others = append(l.others, quote(name))
-		r.inform(kindAt, Ignored, "the %s named %s is skipped: tfrun has no use for that kind", quote(name), quote(at.Key("metadata", "name").Text()))
+		if closest := document.Closest(name, sortedKeys(objectVersions)); closest != "" && !strings.Contains(at.Key("apiVersion").Text(), "/") {
+			r.warn(kindAt, Unknown, "%s is not a kind, so this object is skipped; did you mean %q?", quote(name), closest)
+		} else {
+			r.inform(kindAt, Ignored, "the %s named %s is skipped: tfrun has no use for that kind", quote(name), quote(at.Key("metadata", "name").Text()))
+		}
 	case l.job.at != nil:
 		r.refuse(kindAt, "this is a second job, after the one at %s; give tfrun one job at a time", position(l.job.file, l.job.at.Key("kind").Line))
 	default:
@@ -144,7 +148,7 @@ func (l *loader) readList(r *reader, list *place, itemKind string) {
 			item.Key("kind").Put(itemKind, "")
 			item.Key("apiVersion").Put(list.Key("apiVersion").Text(), "")
 		}
-		l.readObject(r, item)
+		l.readObject(r, document.Root(item.Node)) // A field has the same path in a list as outside one.
 	}
 }
 

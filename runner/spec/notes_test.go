@@ -55,6 +55,8 @@ func TestNotes(t *testing.T) {
 		"other GPU":           {inContainer("resources: {limits: {alpha.kubernetes.io/nvidia-gpu: 1}}"), note(14, containerPath+".resources.limits[alpha.kubernetes.io/nvidia-gpu]", Ignored, true, "nvidia.com/gpu")},
 		"millibytes":          {inContainer("resources: {limits: {memory: 512m}}"), note(14, containerPath+".resources.limits.memory", Changed, true, `"Mi"`)},
 		"other kind":          {base + "---\nkind: Service\n", note(15, "kind", Ignored, false, "Service")},
+		"misspelt kind":       {base + "---\nkind: ConfigMaps\n", note(15, "kind", Unknown, true, `"ConfigMap"`)},
+		"in a list":           {"kind: List\nitems:\n- " + strings.ReplaceAll(inPod("hostUsers: false"), "\n", "\n  "), note(16, podPath+".hostUsers", Ignored, false, "user namespace")},
 		"Latin-1":             {base + "# caf\xe9\n", note(14, "", Changed, true, "UTF-8")},
 	} {
 		t.Run(name, func(t *testing.T) {

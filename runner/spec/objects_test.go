@@ -179,6 +179,7 @@ func TestMalformedSecretsRevealNothing(t *testing.T) {
 		if !wantUnrevealed(t, objectOf(kindSecret, "s", body)) {
 			t.Errorf("%q passed without a word", body)
 		}
+		wantUnrevealed(t, "kind: List\nitems:\n- "+strings.ReplaceAll(objectOf(kindSecret, "s", body), "\n", "\n  "))
 	}
 	wantUnrevealed(t, `{"kind": "Secret", "metadata": {"name": "s"}, "stringData": {"a": hunter2"}`)
 	wantUnrevealed(t, objectOf(kindSecret, `s, annotations: {kubectl.kubernetes.io/last-applied-configuration: [hunter2]}`, ""))

@@ -84,7 +84,7 @@ func (c *counter) skipDeeperThan(column int) {
 	c.at = len(c.text)
 }
 
-// flow counts the commas of a collection in brackets.
+// flow counts the commas of a collection in brackets, and each collection that opens another.
 func (c *counter) flow() {
 	for depth := 0; c.at < len(c.text) && c.values <= MaxValues; {
 		switch b := c.peek(); {
@@ -97,7 +97,9 @@ func (c *counter) flow() {
 		case b == ',':
 			c.values++
 		case b == '[' || b == '{':
-			depth++
+			if depth++; depth > 1 && c.text[c.at-1] == '[' {
+				c.values++
+			}
 		case b == ']' || b == '}':
 			depth--
 		}

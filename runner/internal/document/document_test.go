@@ -65,6 +65,7 @@ func TestCountIsALowerBound(t *testing.T) {
 		"a: ['it''s, " + noise + "', b] # , ,\n":                     3,
 		"a: [b, # , , ,\n c]\n# " + noise:                            3,
 		"a: b, c,\n  - d, e\n---\nf: g":                              4,
+		"[[[], []], [[1]]]":                                          5,
 		"--- |\n " + noise + "\n":                                    0,
 	} {
 		c := &counter{text: []byte(text)}

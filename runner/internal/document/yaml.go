@@ -24,9 +24,18 @@ var booleans = map[string]bool{
 var (
 	syntaxError   = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
-	// templateTag matches a line on which a Go or Jinja tag begins outside any string.
-	templateTag = regexp.MustCompile(`(?m)^[^#"'\n]*\{[{%]`)
 )
+
+// strays match lines that come from outside YAML, and that the parser trips over later or elsewhere.
+var strays = []struct {
+	line *regexp.Regexp
+	fix  string
+}{
+	{regexp.MustCompile(`(?m)^[^#"'\n]*\{[{%]`), "an unrendered placeholder: render the template first"},
+	{regexp.MustCompile("(?m)^```"), "a Markdown code fence: remove it"},
+	{regexp.MustCompile(`(?m)^[ \t]*//`), "a // comment: remove it"},
+	{regexp.MustCompile(`(?m)^[ \t]*(-|(- )?[\w./-]+:)?\x{a0}`), "a no-break space: replace it with a plain one"},
+}
 
 func parseYAML(text []byte) ([]*Node, *Error) {
 	if err := checkCount(text); err != nil {
@@ -67,14 +76,23 @@ func explainSyntax(err error, text []byte) *Error {
 		return &Error{Line: 1 + bytes.Count(before, []byte("\n")), Message: `not valid YAML: an alias has no anchor before it; add one, or quote a value that starts with "*"`}
 	}
 	fix := "check the indentation and the quotes from this line on"
-	if tag := templateTag.FindIndex(text); tag != nil {
-		fix = fmt.Sprintf("line %d has an unrendered placeholder: render the template first", 1+bytes.Count(text[:tag[0]], []byte("\n")))
+	if stray := findStray(text); stray != "" {
+		fix = stray
 	} else if strings.Contains(match[2], "tab character") || tabIndented(text, line) {
 		fix = "indent with spaces, not tabs"
 	} else if line == 0 {
 		fix = "check the indentation, the quotes and the anchors"
 	}
 	return &Error{Line: line, Message: "not valid YAML: " + match[2] + "; " + fix}
+}
+
+func findStray(text []byte) string {
+	for _, stray := range strays {
+		if found := stray.line.FindIndex(text); found != nil {
+			return fmt.Sprintf("line %d has %s", 1+bytes.Count(text[:found[0]], []byte("\n")), stray.fix)
+		}
+	}
+	return ""
 }
 
 func tabIndented(text []byte, number int) bool {
