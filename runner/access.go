@@ -8,6 +8,7 @@ import (
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
 	"github.com/tfrun/tfrun/runner/internal/lifecycle"
+	"github.com/tfrun/tfrun/runner/internal/node"
 	"github.com/tfrun/tfrun/runner/internal/untar"
 	"github.com/tfrun/tfrun/store"
 )
@@ -37,14 +38,14 @@ func (r *Runner) Exec(ctx context.Context, target Target, command Command) (int,
 	if err != nil {
 		return 0, err
 	}
-	defer c.engine.Close()
+	defer c.Close()
 	if c.attempt.State != store.AttemptRunning {
 		return 0, badInput("%s is not running: it exited with code %d (%s)", target.Replica, c.attempt.ExitCode, c.attempt.Reason)
 	}
 	if len(command.Args) == 0 {
 		command.Args = shell
 	}
-	return c.engine.Exec(ctx, c.name, engine.Command(command))
+	return c.Engine.Exec(ctx, c.name, engine.Command(command))
 }
 
 // Copy copies a file or directory of a running or kept container into dir.
@@ -53,11 +54,11 @@ func (r *Runner) Copy(ctx context.Context, target Target, path, dir string) erro
 	if err != nil {
 		return err
 	}
-	defer c.engine.Close()
+	defer c.Close()
 	if c.gone {
 		return badInput("the containers of run %s were removed when it ended. To copy from a finished run, start it with `tfrun up --keep`", target.Run)
 	}
-	archive, err := c.engine.Archive(ctx, c.name, path)
+	archive, err := c.Engine.Archive(ctx, c.name, path)
 	if errors.Is(err, engine.ErrNotFound) {
 		return badInput("%s has no file or directory %s", target.Replica, path)
 	}
@@ -70,7 +71,7 @@ func (r *Runner) Copy(ctx context.Context, target Target, path, dir string) erro
 
 // reached is the latest attempt of a container, with its engine open.
 type reached struct {
-	engine  engine.Engine
+	*node.Conn
 	name    string
 	attempt store.Attempt
 	gone    bool
@@ -91,14 +92,11 @@ func (r *Runner) reach(target Target) (*reached, error) {
 	}
 	for _, a := range slices.Backward(replica.Attempts) {
 		if a.Container == container && a.Started() {
-			eng, err := r.openEngine(run)
+			machine := max(slices.IndexFunc(run.setup.Machines, func(m node.Machine) bool { return slices.Contains(m.Nodes, a.Node) }), 0)
+			conn, err := run.setup.Machines[machine].Connect(r.home.Dir.Engine(run.Run.ID), nil)
 			gone := !run.Run.Admitted && (!run.setup.Options.Keep || !run.Run.Finished)
-			return &reached{engine: eng, name: lifecycle.AttemptID(run.Run.ID, replica, &a).Name(), attempt: a, gone: gone}, err
+			return &reached{Conn: conn, name: lifecycle.AttemptID(run.Run.ID, replica, &a).Name(), attempt: a, gone: gone}, err
 		}
 	}
 	return nil, badInput("%s has not started; the job is %s", replica.Name(), run.Run.Phase)
-}
-
-func (r *Runner) openEngine(run stored) (engine.Engine, error) {
-	return run.setup.Engine.Open(r.home.Dir.Engine(run.Run.ID), nil)
 }

@@ -1,13 +1,10 @@
 package runner
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"os"
 	"time"
 
-	"github.com/tfrun/tfrun/runner/internal/engine"
 	"github.com/tfrun/tfrun/runner/internal/exitcode"
 	"github.com/tfrun/tfrun/store"
 )
@@ -16,83 +13,68 @@ import (
 type Cancellation struct {
 	// Why completes "the job was cancelled: ...".
 	Why string
-	// Within, if set, bounds the replicas' grace periods. Zero kills at once.
-	Within *time.Duration
+	// TimedOut gives the run the exit code of a timeout.
+	TimedOut bool
+	// Kill leaves out the replicas' grace periods.
+	Kill bool
+	// Abandon frees the run's capacity even on a node that doesn't answer.
+	Abandon bool
 }
 
 // Cancel asks a run's supervisor to end it, and doesn't wait. The first reason
-// given stays, and a later call can only bring the kill forward.
+// given stays, and a later call can only make it harder.
 func (r *Runner) Cancel(id string, c Cancellation) error {
-	return r.desire(id, func(desire *store.Desire) {
-		if desire.Cancel == nil {
-			desire.Cancel = &store.Cancel{Reason: string(store.Cancelled), Message: c.Why, ExitCode: exitcode.Cancelled}
+	return r.desire(id, func(_ store.Run, desire *store.Desire) error {
+		first := &store.Cancel{Reason: string(store.Cancelled), Message: c.Why, ExitCode: exitcode.Cancelled}
+		if c.TimedOut {
+			first.Reason, first.ExitCode = "Timeout", exitcode.Timeout
 		}
-		if c.Within == nil {
-			return
+		desire.Cancel = cmp.Or(desire.Cancel, first)
+		if c.Kill && desire.Cancel.KillAt.IsZero() {
+			desire.Cancel.KillAt = time.Now().UTC()
 		}
-		if killAt := time.Now().Add(*c.Within).UTC(); desire.Cancel.KillAt.IsZero() || killAt.Before(desire.Cancel.KillAt) {
-			desire.Cancel.KillAt = killAt
-		}
+		desire.Cancel.Abandon = desire.Cancel.Abandon || c.Abandon
+		return nil
 	})
 }
 
-// desire changes what is asked of a live run's supervisor.
-func (r *Runner) desire(id string, change func(*store.Desire)) error {
-	return r.home.Store.Update(func(tx *store.Tx) error {
-		run, err := read(tx, id)
-		if err != nil || !run.Run.Live() {
-			return err
+// Suspend stops a run's replicas, and returns once it holds nothing.
+func (r *Runner) Suspend(ctx context.Context, id string) error { return r.setSuspended(ctx, id, true) }
+
+// Resume puts a suspended run back in the queue. Every index begins anew.
+func (r *Runner) Resume(ctx context.Context, id string) error { return r.setSuspended(ctx, id, false) }
+
+func (r *Runner) setSuspended(ctx context.Context, id string, suspended bool) error {
+	err := r.desire(id, func(run store.Run, desire *store.Desire) error {
+		if run.Verdict != nil {
+			return badInput("run %s of %s has ended (%s). `tfrun up` starts a new one", id, run.Name, run.Phase)
 		}
-		desire, err := tx.Desire(id)
-		if err != nil {
-			return err
-		}
-		change(&desire)
-		return tx.SetDesire(id, desire)
+		desire.Suspend = suspended
+		return nil
 	})
-}
-
-// Down cancels a run in any state, and returns once it holds nothing.
-func (r *Runner) Down(ctx context.Context, id string) error {
-	return r.down(ctx, id, Cancellation{Why: "`tfrun down` was called"})
-}
-
-func (r *Runner) down(ctx context.Context, id string, c Cancellation) error {
-	if err := r.Cancel(id, c); err != nil {
-		return err
-	}
-	if err := r.Follow(ctx, id, Watch{UntilEnd: true}); err != nil {
-		return err
-	}
-	run, err := r.load(id)
-	if err == nil && run.Run.Admitted {
-		return exitcode.Errorf(exitcode.Fault, "run %s has ended, but its engine could not remove what it left: `tfrun events %[1]s` says why. Any later tfrun command tries again", id)
-	}
-	return err
-}
-
-// Remove deletes a finished run, with its logs and any containers that were kept.
-func (r *Runner) Remove(ctx context.Context, id string) error {
-	run, err := r.load(id)
 	if err != nil {
 		return err
 	}
-	if run.Run.Live() {
-		return badInput("run %s of %s is still live. End it first, with `tfrun down %[1]s`", id, run.Run.Name)
-	}
-	// The record goes last, so that a second try can finish what a first began.
-	if run.setup.Options.Keep {
-		eng, err := r.openEngine(run)
+	// Someone else may ask for the opposite meanwhile, and then that stands.
+	return r.follow(ctx, id, Watch{UntilEnd: true}, func(run store.Run, desire store.Desire) bool {
+		return (run.Phase == store.Suspended) == desire.Suspend
+	})
+}
+
+// desire changes what is asked of a run's supervisor.
+func (r *Runner) desire(id string, change func(store.Run, *store.Desire) error) error {
+	return r.home.Store.Update(func(tx *store.Tx) error {
+		run, err := read(tx, id)
 		if err != nil {
 			return err
 		}
-		defer eng.Close()
-		if err := eng.RemoveRun(ctx, id); err != nil && !errors.Is(err, engine.ErrLeftover) {
-			return fmt.Errorf("can't remove the containers that run %s kept: %w", id, err)
+		desire, err := tx.Desire(id)
+		if err == nil {
+			err = change(run.Run, &desire)
 		}
-	}
-	if err := os.RemoveAll(r.home.Dir.Run(id)); err != nil {
-		return err
-	}
-	return r.home.Store.Update(func(tx *store.Tx) error { return tx.Delete(id) })
+		if err != nil {
+			return err
+		}
+		return tx.SetDesire(id, desire)
+	})
 }

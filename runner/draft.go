@@ -1,13 +1,15 @@
 package runner
 
 import (
-	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/user"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/tfrun/tfrun/runner/internal/claim"
 	"github.com/tfrun/tfrun/runner/internal/engine"
 	"github.com/tfrun/tfrun/runner/internal/fit"
 	"github.com/tfrun/tfrun/runner/internal/lifecycle"
@@ -26,6 +28,7 @@ type draft struct {
 	dir     statedir.Dir
 	request Request
 	input   *spec.Input
+	query   node.Query
 	setup   *supervisor.Setup
 	secrets supervisor.Secrets
 
@@ -38,26 +41,45 @@ func (r *Runner) newDraft(request Request, notify func(spec.Note)) (*draft, erro
 	if err := request.check(); err != nil {
 		return nil, err
 	}
-	input, err := spec.Load(request.Files, spec.Options{NameSuffix: randomText(alphabet, 5), Strict: request.Strict, Overrides: request.Overrides})
-	if err != nil {
-		return nil, badInput("%w", err)
+	input, loadErr := spec.Load(request.Files, spec.Options{
+		NameSuffix: randomText(alphabet, 5), Strict: request.Strict, NodeList: request.Nodes != nil, Overrides: request.Overrides,
+	})
+	if loadErr != nil {
+		return nil, badInput("%w", loadErr)
 	}
-	d := &draft{id: newRunID(), dir: r.home.Dir, request: request, input: input, notify: notify}
+	query, err := request.query()
+	if err != nil {
+		return nil, err
+	}
+	d := &draft{id: newRunID(), dir: r.home.Dir, request: request, input: input, query: query, notify: notify}
 	d.secrets.Objects = input.Objects
 	d.setup = &supervisor.Setup{
 		Job:     input.Job,
 		Digests: input.Digests(d.id),
-		Options: lifecycle.Options{RestartGang: request.RestartGang, Drain: request.Drain, Keep: request.Keep},
-		Boot:    node.BootID(),
+		Options: lifecycle.Options{
+			RestartGang: request.RestartGang, Drain: request.Drain, Keep: request.Keep,
+			Ephemeral: request.Ephemeral, QueueTimeout: request.QueueTimeout,
+		},
+		NodeList: request.Nodes != nil, NodeTimeout: request.NodeTimeout,
+		Preempt: request.Preempt, UseBusyGPUs: request.UseBusyGPUs,
+		Owner: claim.Owner{Job: input.Job.Name, User: userName() + "@" + node.Hostname()},
+	}
+	if d.query.GPUs = d.setup.WantsGPUs(); request.Priority != nil {
+		d.setup.Priority = *request.Priority
+	} else if input.Priority != nil {
+		d.setup.Priority = int(*input.Priority)
 	}
 	for _, n := range input.Notes {
 		d.note(n)
 	}
-	if err := errors.Join(d.findClaims(), d.findPorts()); err != nil {
-		return nil, err
+	return d, errors.Join(d.findClaims(), d.findPorts())
+}
+
+func userName() string {
+	if current, err := user.Current(); err == nil {
+		return current.Username
 	}
-	d.setup.Engine, err = node.FindEngine(request.Engine)
-	return d, err
+	return fmt.Sprintf("uid %d", os.Getuid())
 }
 
 func (d *draft) note(n spec.Note) {
@@ -65,8 +87,13 @@ func (d *draft) note(n spec.Note) {
 	d.notify(n)
 }
 
-// useEngine settles what depends on the kind of engine.
-func (d *draft) useEngine(info engine.Info) error {
+// useFleet settles what depends on the machines and their kind of engine.
+func (d *draft) useFleet(fleet *node.Fleet) error {
+	info := fleet.Info
+	d.setup.Machines, d.setup.Nodes = fleet.Machines(), fleet.Nodes
+	for _, warning := range fleet.Warnings {
+		d.note(spec.Note{Treatment: spec.Missing, Message: warning, Warning: true})
+	}
 	for _, warning := range info.Warnings {
 		d.note(spec.Note{Treatment: spec.Ignored, Message: warning})
 	}
@@ -76,7 +103,7 @@ func (d *draft) useEngine(info engine.Info) error {
 
 	switch {
 	case !info.Isolated && d.request.Network == networkPrivate:
-		return badInput("--network private: the %s engine has only the host's network", d.setup.Engine.Kind)
+		return badInput("--network private: the %s engine has only the host's network", d.setup.EngineKind())
 	case asked >= 0:
 		message := "every replica of the job uses the host's network, each with a port of its own in place of the manifest's"
 		if !d.setup.HostNetwork {
@@ -85,18 +112,6 @@ func (d *draft) useEngine(info engine.Info) error {
 		d.note(spec.Note{Field: d.setup.Job.PodField(d.setup.Job.Roles[asked].Name) + ".hostNetwork", Treatment: spec.Changed, Message: message})
 	}
 	return nil
-}
-
-// findNodes looks at the machine. For a plan, a broken GPU driver is only a warning.
-func (d *draft) findNodes(ctx context.Context, info engine.Info, planning bool) error {
-	wantGPUs := slices.ContainsFunc(d.setup.Gang(d.id).Tasks, func(t scheduler.Task) bool { return t.Requests[scheduler.GPU] > 0 })
-	local, err := node.Local(ctx, info, wantGPUs)
-	if err != nil && planning {
-		d.note(spec.Note{Treatment: spec.Missing, Message: err.Error(), Warning: true})
-		err = nil
-	}
-	d.setup.Nodes = []scheduler.Node{local}
-	return err
 }
 
 // place tries the job on the empty nodes, having shrunk it if --fit allows.

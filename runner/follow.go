@@ -21,7 +21,7 @@ const (
 	// maxAdoptions bounds the supervisors that may die in a row with no progress.
 	maxAdoptions = 8
 	// exitPatience bounds the wait for a finished run's supervisor to exit.
-	exitPatience = 5 * time.Second
+	exitPatience = time.Minute
 )
 
 // Watch says what Follow passes on, and for how long.
@@ -46,6 +46,11 @@ type Filter struct {
 
 // Follow passes on a run's logs and events from their beginning.
 func (r *Runner) Follow(ctx context.Context, id string, watch Watch) error {
+	return r.follow(ctx, id, watch, func(store.Run, store.Desire) bool { return false })
+}
+
+// follow also ends as soon as enough holds.
+func (r *Runner) follow(ctx context.Context, id string, watch Watch, enough func(store.Run, store.Desire) bool) error {
 	f := &follower{Runner: r, watch: watch}
 	stamp := r.home.Dir.Stamp()
 	var err error
@@ -65,7 +70,10 @@ func (r *Runner) Follow(ctx context.Context, id string, watch Watch) error {
 			return err
 		}
 		if f.run.Run.Finished {
-			f.awaitSupervisor(ctx)
+			r.awaitSupervisor(ctx, id)
+			return nil
+		}
+		if enough(f.run.Run, f.desire) {
 			return nil
 		}
 		select {
@@ -90,9 +98,10 @@ func (r *Runner) Follow(ctx context.Context, id string, watch Watch) error {
 
 type follower struct {
 	*Runner
-	watch Watch
-	run   stored
-	logs  *logMerger
+	watch  Watch
+	run    stored
+	desire store.Desire
+	logs   *logMerger
 
 	events     []store.Event // read, and not yet passed on
 	eventsRead int
@@ -100,8 +109,11 @@ type follower struct {
 }
 
 func (f *follower) refresh() error {
-	return f.home.Store.View(func(tx *store.Tx) error {
+	return f.home.Store.View(func(tx *store.Tx) (err error) {
 		id := f.run.Run.ID
+		if f.desire, err = tx.Desire(id); err != nil {
+			return err
+		}
 		if run, err := tx.Run(id); err != nil || run.Revision != f.run.Run.Revision {
 			if f.run, err = read(tx, id); err != nil {
 				return err
@@ -123,12 +135,7 @@ func (f *follower) deliver(ctx context.Context) (idle time.Duration, err error) 
 	began := time.Now()
 	if f.watch.Output != nil {
 		f.logs.add(f.run)
-		// The margin is for an engine whose clock is a little ahead.
-		until := began.Add(2 * time.Second)
-		if f.run.Run.Finished {
-			until = time.Time{}
-		}
-		err = f.logs.drain(ctx, until, func(output Output) {
+		err = f.logs.drain(ctx, f.run.logsUntil(), func(output Output) {
 			f.deliverEvents(output.Time)
 			f.watch.Output(output)
 			began = time.Time{}
@@ -175,10 +182,10 @@ func (f *follower) keepSupervised() error {
 	return err
 }
 
-// awaitSupervisor lets a command return with no process of the run left.
-func (f *follower) awaitSupervisor(ctx context.Context) {
-	for began := time.Now(); !f.run.Run.Live() && ctx.Err() == nil && time.Since(began) < exitPatience; time.Sleep(2 * time.Millisecond) {
-		if outcome, err := f.home.Adopt(f.run.Run.ID); err != nil || outcome != supervisor.Supervised {
+// awaitSupervisor lets a command return with no process of a finished run left.
+func (r *Runner) awaitSupervisor(ctx context.Context, id string) {
+	for began := time.Now(); ctx.Err() == nil && time.Since(began) < exitPatience; time.Sleep(2 * time.Millisecond) {
+		if !r.home.Supervised(id) {
 			return
 		}
 	}

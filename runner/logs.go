@@ -66,6 +66,15 @@ func (r *Runner) tail(ctx context.Context, run stored, filter Filter, output fun
 	return logs.drain(ctx, time.Time{}, output)
 }
 
+// logsUntil is the bound for reading a run's logs now: none once it has
+// finished, and otherwise a margin for an engine whose clock is a little ahead.
+func (run stored) logsUntil() time.Time {
+	if run.Run.Finished {
+		return time.Time{}
+	}
+	return time.Now().Add(2 * time.Second)
+}
+
 // logMerger reads many log files as one, in the order of time.
 type logMerger struct {
 	dir     statedir.Dir

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/tfrun/tfrun/runner/internal/supervisor"
 	"github.com/tfrun/tfrun/runner/spec"
 	"github.com/tfrun/tfrun/store"
 )
@@ -23,6 +25,9 @@ func (d *draft) checkNamesake(tx *store.Tx) error {
 	}
 	slices.SortFunc(runs, byAge)
 	for _, run := range runs {
+		if supervisor.Elsewhere(run) {
+			return fmt.Errorf("the state directory %s is in use by the machine %s (run %s), and a store belongs to one machine. Give this one its own, with --state-dir or TFRUN_STATE_DIR", d.dir, run.Host, run.ID)
+		}
 		if run.Name != d.input.Job.Name || run.Namespace != d.input.Job.Namespace || run.Verdict != nil {
 			continue
 		}
@@ -30,7 +35,10 @@ func (d *draft) checkNamesake(tx *store.Tx) error {
 		if err != nil {
 			return err
 		}
-		return &namesake{other}
+		// An ephemeral run is its own command's alone.
+		if d.request.Replace || !d.request.Ephemeral && !other.setup.Options.Ephemeral {
+			return &namesake{other}
+		}
 	}
 	return nil
 }
@@ -50,7 +58,7 @@ func (d *draft) attach(n *namesake) (Submission, error) {
 		return Submission{}, badInput("%s/%s is live as run %s, and this job differs from it:\n  %s\nPass --replace to cancel that run and start this one, or --name to run both",
 			live.Job.Namespace, live.Job.Name, id, strings.Join(differences, "\n  "))
 	}
-	if live.Options != d.setup.Options || live.Engine.Kind != d.setup.Engine.Kind || !slices.Equal(live.Local.Publish, d.setup.Local.Publish) {
+	if !reflect.DeepEqual(live.Options, d.setup.Options) || live.Priority != d.setup.Priority || live.EngineKind() != d.query.Engine.Kind || !slices.Equal(live.Local.Publish, d.setup.Local.Publish) {
 		d.note(spec.Note{Treatment: spec.Ignored, Warning: true, Message: "run " + id + " was started with other flags, and keeps them; pass --replace to use these"})
 	}
 	return Submission{ID: id, Attached: true}, nil

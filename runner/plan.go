@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -51,14 +50,13 @@ func (r *Runner) Plan(ctx context.Context, request Request) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	info, err := d.guessEngine(ctx)
-	if err == nil {
-		err = d.useEngine(info)
-	}
-	if err == nil {
-		err = d.findNodes(ctx, info, true)
-	}
+	d.query.Planning = true
+	fleet, err := node.Survey(ctx, d.query)
 	if err != nil {
+		return nil, err
+	}
+	defer fleet.Close()
+	if err := d.useFleet(fleet); err != nil {
 		return nil, err
 	}
 	decision := d.place()
@@ -89,21 +87,6 @@ func (r *Runner) Plan(ctx context.Context, request Request) (*Plan, error) {
 	return plan, err
 }
 
-// guessEngine asks the engine if it is there, since its machine may be a
-// virtual one, and otherwise takes this machine for it.
-func (d *draft) guessEngine(ctx context.Context) (engine.Info, error) {
-	if eng, err := d.setup.Engine.Open("", nil); err == nil {
-		defer eng.Close()
-		brief, cancel := context.WithTimeout(ctx, 2*time.Second)
-		defer cancel()
-		if info, err := eng.Info(brief); err == nil {
-			return info, nil
-		}
-	}
-	info, err := process.Open(process.Options{}).Info(ctx)
-	return engine.Info{CPUs: info.CPUs, MemoryBytes: info.MemoryBytes, Isolated: true}, err
-}
-
 func (d *draft) plannedReplicas(decision scheduler.Decision) []PlannedReplica {
 	pods := d.pretend(decision)
 	var planned []PlannedReplica
@@ -119,7 +102,7 @@ func (d *draft) plannedReplicas(decision scheduler.Decision) []PlannedReplica {
 
 // noteRewrites shows the paths that the process engine would point at real directories.
 func (d *draft) noteRewrites(containers []engine.Container) {
-	if d.setup.Engine.Kind != node.Process {
+	if d.setup.EngineKind() != node.Process {
 		return
 	}
 	const someRun = "RUN"

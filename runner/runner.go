@@ -5,8 +5,10 @@
 package runner
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"path/filepath"
 
@@ -15,20 +17,6 @@ import (
 	"github.com/tfrun/tfrun/runner/internal/supervisor"
 )
 
-// The exit codes that callers need by name.
-const (
-	ExitBadInput  = exitcode.BadInput
-	ExitCancelled = exitcode.Cancelled
-)
-
-// ExitCode is the code that a command ends with because of an error.
-func ExitCode(err error) int { return exitcode.Of(err) }
-
-// Errorf makes an error for which ExitCode gives that code.
-func Errorf(code int, format string, args ...any) error {
-	return exitcode.Errorf(code, format, args...)
-}
-
 // Reexec runs one of tfrun's background processes, if the arguments ask for
 // one. A program that uses this package calls it first, with os.Args[1:], and
 // exits with the code if ok.
@@ -36,12 +24,34 @@ func Reexec(args []string) (code int, ok bool) {
 	if len(args) > 0 {
 		switch args[0] {
 		case supervisor.Command:
-			return supervisor.Main(args[1:]), true
+			return supervise(args[1:]), true
 		case process.ShimCommand:
 			return process.RunShim(args[1:]), true
 		}
 	}
 	return 0, false
+}
+
+// supervise is the whole of a supervisor process. Its arguments are the state directory and the run's id.
+func supervise(args []string) int {
+	if len(args) != 2 {
+		log.Print("a supervisor is started by tfrun itself")
+		return exitcode.BadInput
+	}
+	r, id, ctx := &Runner{home: supervisor.NewHome(args[0])}, args[1], context.Background()
+	err := r.home.Run(ctx, id)
+	if err == nil && !r.home.Dir.Attended(id) {
+		// The `tfrun up` that would have written them has returned, or was killed.
+		var run stored
+		if run, err = r.load(id); err == nil && run.setup.Artifacts != "" {
+			err = r.WriteArtifacts(ctx, id, Artifacts(run.setup.Artifacts))
+		}
+	}
+	if err != nil {
+		log.Print(err)
+		return exitcode.Fault
+	}
+	return exitcode.Succeeded
 }
 
 // Runner works on the runs of one state directory.

@@ -44,6 +44,7 @@ type Status struct {
 	DecidingFailure *store.Failure `json:"decidingFailure,omitempty"`
 	// Holding says that the run has capacity reserved.
 	Holding  bool      `json:"holding"`
+	Priority int       `json:"priority"`
 	Engine   string    `json:"engine"`
 	Replicas []Replica `json:"replicas"`
 
@@ -147,8 +148,9 @@ func (run stored) status() Status {
 		Phase:           run.Run.Phase,
 		Queue:           run.Run.Wait,
 		FirstFailure:    run.Run.FirstFailure,
+		Priority:        run.setup.Priority,
 		Holding:         run.Run.Admitted,
-		Engine:          run.setup.Engine.Kind,
+		Engine:          run.setup.EngineKind(),
 	}
 	end := time.Now()
 	if v := run.Run.Verdict; v != nil {

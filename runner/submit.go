@@ -3,13 +3,16 @@ package runner
 import (
 	"context"
 	"errors"
+	"io"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/hashicorp/go-multierror"
 
 	"github.com/tfrun/tfrun/runner/internal/exitcode"
+	"github.com/tfrun/tfrun/runner/internal/node"
 	"github.com/tfrun/tfrun/runner/spec"
 	"github.com/tfrun/tfrun/store"
 )
@@ -37,20 +40,49 @@ func (r *Runner) Submit(ctx context.Context, request Request, progress Progress)
 	if err := d.missing(); err != nil {
 		return Submission{}, err
 	}
-	// Checked now so that attaching needs no engine, and again as the run is recorded.
-	if !request.Replace {
-		err = r.home.Store.View(d.checkNamesake)
+	if d.dir.OnNFS() {
+		d.note(spec.Note{Warning: true, Message: "the state directory is on NFS, where its locks can fail and corrupt the store; give a local one with --state-dir"})
 	}
-	if err == nil {
+	// Checked now so that attaching needs no engine, and again as the run is recorded.
+	err = r.home.Store.View(d.checkNamesake)
+	if _, live := errors.AsType[*namesake](err); err == nil || live && request.Replace {
 		err = d.prepare(ctx, progress)
 	}
 	if err == nil {
 		err = r.record(ctx, d)
 	}
-	if same, ok := errors.AsType[*namesake](err); ok {
-		return d.attach(same)
+	submission := Submission{ID: d.id}
+	if same, live := errors.AsType[*namesake](err); live {
+		if submission, err = d.attach(same); err == nil {
+			err = d.beginArtifacts()
+		}
 	}
-	return Submission{ID: d.id}, err
+	if err == nil && request.Artifacts != "" {
+		_ = r.WriteStatus(submission.ID, request.Artifacts) // it is written again at the end, and reported then
+	}
+	return submission, err
+}
+
+// beginArtifacts writes job.yaml, which also shows in good time that the directory can be written.
+func (d *draft) beginArtifacts() (err error) {
+	if d.request.Artifacts == "" {
+		return nil
+	}
+	if d.setup.Artifacts, err = filepath.Abs(string(d.request.Artifacts)); err != nil {
+		return err
+	}
+	manifest, err := d.input.Manifest(d.setup.Job)
+	if err != nil {
+		return err
+	}
+	err = d.request.Artifacts.write("job.yaml", func(w io.Writer) error {
+		_, err := w.Write(manifest)
+		return err
+	})
+	if err != nil {
+		return badInput("%w; give a directory that can be written", err)
+	}
+	return nil
 }
 
 func (d *draft) missing() error {
@@ -66,19 +98,12 @@ func (d *draft) missing() error {
 
 // prepare asks the engine for what the run needs. It takes no capacity.
 func (d *draft) prepare(ctx context.Context, progress Progress) error {
-	eng, err := d.setup.Engine.Open("", nil)
+	fleet, err := node.Survey(ctx, d.query)
 	if err != nil {
 		return err
 	}
-	defer eng.Close()
-	info, err := eng.Info(ctx)
-	if err != nil {
-		return exitcode.Errorf(exitcode.Fault, "%w\nWith no container engine, `--engine process` runs the job's commands directly on this machine", err)
-	}
-	if err := d.useEngine(info); err != nil {
-		return err
-	}
-	if err := d.findNodes(ctx, info, false); err != nil {
+	defer fleet.Close()
+	if err := d.useFleet(fleet); err != nil {
 		return err
 	}
 	decision := d.place()
@@ -86,10 +111,15 @@ func (d *draft) prepare(ctx context.Context, progress Progress) error {
 		return exitcode.Errorf(exitcode.NeverFits, "%s", d.neverFits(decision))
 	}
 
-	if info.Isolated {
-		err = d.pinImages(ctx, eng, progress)
+	if fleet.Info.Isolated {
+		err = d.pinImages(ctx, fleet.Conns[0].Engine, progress)
 	} else {
 		d.secrets.Environ = os.Environ()
+	}
+	for _, conn := range fleet.Conns {
+		if err == nil && conn.ID == "" && d.request.Ephemeral {
+			d.setup.Owner.Runner, err = conn.Engine.OwnContainer(ctx)
+		}
 	}
 	if err == nil {
 		_, err = d.rehearse(decision)
@@ -102,17 +132,20 @@ func (r *Runner) record(ctx context.Context, d *draft) error {
 	for {
 		err := r.home.Store.View(d.checkNamesake)
 		if err == nil {
-			err = errors.Join(d.checkPorts(), d.makeHostPaths())
+			err = errors.Join(d.checkPorts(), d.makeHostPaths(), d.beginArtifacts())
 		}
 		if err == nil {
-			err = r.home.Submit(d.id, d.setup, d.secrets, d.noteEvents(), d.checkNamesake)
+			err = r.home.Submit(d.id, d.setup, d.secrets, d.noteEvents(), !d.request.Detach, d.checkNamesake)
 		}
 		old, live := errors.AsType[*namesake](err)
 		if !live || !d.request.Replace {
 			return err
 		}
 		d.note(spec.Note{Treatment: spec.Changed, Message: "--replace: cancelling run " + old.run.Run.ID})
-		if err := r.down(ctx, old.run.Run.ID, Cancellation{Why: "run " + d.id + " replaced it"}); err != nil {
+		if err := r.Cancel(old.run.Run.ID, Cancellation{Why: "run " + d.id + " replaced it"}); err != nil {
+			return err
+		}
+		if err := r.Follow(ctx, old.run.Run.ID, Watch{UntilEnd: true}); err != nil {
 			return err
 		}
 	}

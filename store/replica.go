@@ -13,8 +13,9 @@ type Replica struct {
 	Conditions []Condition  `json:"conditions,omitempty"`
 
 	// An index keeps its place while it restarts.
-	Node string   `json:"node,omitempty"`
-	GPUs []string `json:"gpus,omitempty"`
+	Machine string   `json:"machine,omitempty"`
+	Node    string   `json:"node,omitempty"`
+	GPUs    []string `json:"gpus,omitempty"`
 	// Port is the training port reserved for it on the host's network.
 	Port int `json:"port,omitempty"`
 

@@ -16,9 +16,14 @@ type Run struct {
 	// Revision rises with every change to the run, its replicas or its events.
 	Revision  uint64    `json:"revision"`
 	CreatedAt time.Time `json:"createdAt"`
+	// Host and Boot name the machine that it was submitted on, and that start of it.
+	Host string `json:"host"`
+	Boot string `json:"boot"`
 
 	Phase      Phase       `json:"phase"`
 	Conditions []Condition `json:"conditions,omitempty"`
+	// QueuedAt is when it last joined the queue.
+	QueuedAt time.Time `json:"queuedAt"`
 	// Wait is set while the run is in the queue and doesn't fit.
 	Wait *Wait `json:"wait,omitempty"`
 
@@ -28,8 +33,10 @@ type Run struct {
 	// Launching is true until every replica of the gang has been started.
 	Launching bool         `json:"launching,omitempty"`
 	Subnet    netip.Prefix `json:"subnet,omitzero"`
-	// Epoch is the engine's, as first seen after admission.
-	Epoch *string `json:"epoch,omitempty"`
+	// Epochs has each machine's engine's, as first seen after admission.
+	Epochs map[string]string `json:"epochs,omitempty"`
+	// Released lists the machines on which an admitted run has nothing any more.
+	Released []string `json:"released,omitempty"`
 	// Leaving is why the gang is giving up its holdings, to be queued again.
 	Leaving string `json:"leaving,omitempty"`
 
@@ -39,6 +46,8 @@ type Run struct {
 	// Finished says that there is nothing more to wait for. A finished run is
 	// still Admitted only if its engine couldn't be reached to clean up.
 	Finished bool `json:"finished,omitempty"`
+	// Abandoned says that the user gave up on that clean-up.
+	Abandoned bool `json:"abandoned,omitempty"`
 }
 
 // Live reports whether the run needs a supervisor.
@@ -99,7 +108,22 @@ type Failure struct {
 
 // Desire is what other processes ask of a run's supervisor.
 type Desire struct {
-	Cancel *Cancel `json:"cancel,omitempty"`
+	Cancel  *Cancel  `json:"cancel,omitempty"`
+	Suspend bool     `json:"suspend,omitempty"`
+	Preempt *Preempt `json:"preempt,omitempty"`
+}
+
+// Preempt asks a run to go back to the queue.
+type Preempt struct {
+	// By names the run that needs the capacity.
+	By string `json:"by"`
+	// Admission is the Run.AdmittedAt that is meant, so that a later admission stands.
+	Admission time.Time `json:"admission"`
+}
+
+// Preempts reports whether the run is to give up its present admission.
+func (d Desire) Preempts(run *Run) bool {
+	return d.Preempt != nil && d.Preempt.Admission.Equal(run.AdmittedAt)
 }
 
 // Cancel asks for a run to end.
@@ -109,6 +133,8 @@ type Cancel struct {
 	ExitCode int    `json:"exitCode"`
 	// KillAt, if set, cuts every grace period short.
 	KillAt time.Time `json:"killAt,omitzero"`
+	// Abandon frees the run's holdings even where its engine can't be reached.
+	Abandon bool `json:"abandon,omitempty"`
 }
 
 // Holding is what one replica has reserved.

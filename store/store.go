@@ -4,7 +4,6 @@
 // can share it. Values are JSON. Numbers in keys are zero-padded, to sort.
 //
 //	meta      version                        -> the format, 1
-//	          id                             -> tells this store from others
 //	runs      <run>                          -> Run
 //	setups    <run>                          -> how to run it; written once
 //	desires   <run>                          -> Desire
@@ -22,7 +21,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"sync"
 
 	bolt "go.etcd.io/bbolt"
@@ -96,8 +94,7 @@ func (s *Store) create() error {
 	if err := os.MkdirAll(filepath.Dir(s.path), 0o700); err != nil {
 		return err
 	}
-	id := strings.ToLower(rand.Text()[:12])
-	draft := s.path + "." + id
+	draft := s.path + "." + rand.Text()
 	defer os.Remove(draft)
 	db, err := bolt.Open(draft, 0o600, nil)
 	if err != nil {
@@ -109,10 +106,7 @@ func (s *Store) create() error {
 				return err
 			}
 		}
-		meta := tx.Bucket([]byte(bucketMeta))
-		return errors.Join(
-			meta.Put([]byte("version"), []byte(strconv.Itoa(formatVersion))),
-			meta.Put([]byte("id"), []byte(strconv.Quote(id))))
+		return tx.Bucket([]byte(bucketMeta)).Put([]byte("version"), []byte(strconv.Itoa(formatVersion)))
 	})
 	if err := errors.Join(err, db.Close()); err != nil {
 		return err

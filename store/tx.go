@@ -19,13 +19,6 @@ type Record struct {
 	Replicas []Replica
 }
 
-// StoreID tells this store from others. It is empty until the first Update.
-func (tx *Tx) StoreID() (string, error) {
-	var id string
-	_, err := tx.get(bucketMeta, "id", &id)
-	return id, err
-}
-
 // Create records a new run, and sets its Sequence. The setup is any JSON value.
 func (tx *Tx) Create(record *Record, setup any, events []Event) (err error) {
 	run := &record.Run

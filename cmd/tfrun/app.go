@@ -3,14 +3,10 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
-	"github.com/hashicorp/go-multierror"
 	"github.com/urfave/cli/v2"
 
 	"github.com/tfrun/tfrun/cmd/tfrun/internal/screen"
@@ -31,6 +27,7 @@ type app struct {
 func run(ctx context.Context, args []string, stdin, stdout, stderr *os.File) int {
 	a := &app{stdin: stdin, out: screen.New(stdout), err: screen.New(stderr), json: asksForJSON(args)}
 	defer a.flush()
+	cli.FlagStringer = describeFlag
 	program := &cli.App{
 		Name:        "tfrun",
 		Usage:       "run Kubeflow training jobs with no Kubernetes",
@@ -57,7 +54,8 @@ func run(ctx context.Context, args []string, stdin, stdout, stderr *os.File) int
 func (a *app) commands() []*cli.Command {
 	commands := []*cli.Command{
 		a.upCommand(), a.planCommand(), a.psCommand(), a.statusCommand(), a.logsCommand(), a.eventsCommand(),
-		a.waitCommand(), a.execCommand(), a.cpCommand(), a.downCommand(), a.rmCommand(), a.versionCommand(),
+		a.waitCommand(), a.execCommand(), a.cpCommand(), a.suspendCommand(), a.resumeCommand(), a.downCommand(),
+		a.rmCommand(), a.pruneCommand(), a.nodesCommand(), a.versionCommand(),
 	}
 	for _, c := range commands {
 		c.Flags = append(c.Flags, stateDirFlag())
@@ -110,38 +108,20 @@ func (a *app) onJob(least, most int, action func(c *cli.Context, id string) erro
 	}
 }
 
-// complain prints an error for people, and gives its exit code and its text.
-func (a *app) complain(err error) (code int, message string) {
-	code, message = runner.ExitCode(err), err.Error()
-	if many, ok := errors.AsType[*multierror.Error](err); ok && code == runner.ExitBadInput {
-		message = listProblems(many.Errors)
-	}
-	a.err.Printf("%s %s\n", a.err.Paint(screen.Red, "error:"), screen.Text(message))
-	return code, message
+// complain prints an error for people.
+func (a *app) complain(err error) runner.Refusal {
+	refusal := runner.Refuse(err)
+	a.err.Printf("%s %s\n", a.err.Paint(screen.Red, "error:"), screen.Text(refusal.Error.Message))
+	return refusal
 }
 
 // refuse reports the error that ends a command, and gives its exit code.
 func (a *app) refuse(err error) int {
-	code, message := a.complain(err)
+	refusal := a.complain(err)
 	if a.json {
-		type refusal struct {
-			Code    int    `json:"code"`
-			Message string `json:"message"`
-		}
-		_ = a.printJSON(map[string]refusal{"error": {code, message}})
+		_ = a.printJSON(refusal)
 	}
-	return code
-}
-
-func listProblems(problems []error) string {
-	if len(problems) == 1 {
-		return problems[0].Error()
-	}
-	lines := []string{fmt.Sprintf("%d problems:", len(problems))}
-	for _, problem := range problems {
-		lines = append(lines, "  "+problem.Error())
-	}
-	return strings.Join(lines, "\n")
+	return refusal.Error.Code
 }
 
 func (a *app) printJSON(value any) error {

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -75,4 +76,25 @@ func parseDuration(text string) (time.Duration, error) {
 		return 0, errors.New("negative")
 	}
 	return d, err
+}
+
+var placeholder = regexp.MustCompile("^`([^`]*)`: |`([^`]*)`")
+
+// describeFlag is a flag's line in --help. The library's own repeats each name up to four times.
+func describeFlag(f cli.Flag) string {
+	flag := f.(cli.DocGenerationFlag)
+	left, usage := "    --"+f.Names()[0], flag.GetUsage()
+	if names := f.Names(); len(names) > 1 {
+		left = "-" + names[1] + ", --" + names[0]
+	}
+	if match := placeholder.FindStringSubmatch(usage); match != nil {
+		left, usage = left+" "+match[1]+match[2], strings.Replace(usage, match[0], match[2], 1)
+	}
+	if standard := flag.GetDefaultText(); standard != "" && standard != "false" {
+		usage += " (default: " + strings.Trim(standard, `"`) + ")"
+	}
+	for _, variable := range flag.GetEnvVars() {
+		usage += " [$" + variable + "]"
+	}
+	return left + "\t" + usage
 }

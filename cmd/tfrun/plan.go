@@ -42,7 +42,7 @@ func (a *app) plan(c *cli.Context) error {
 	}
 	if plan.Refusal != nil {
 		a.out.Flush()
-		a.code, _ = a.complain(plan.Refusal)
+		a.code = a.complain(plan.Refusal).Error.Code
 	}
 	return err
 }

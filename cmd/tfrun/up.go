@@ -2,10 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -20,43 +20,60 @@ func (a *app) upCommand() *cli.Command {
 		ArgsUsage: "FILE...",
 		Description: "The files hold one job; - is standard input. Ctrl-C cancels the run, and a second one kills it.\n\n" +
 			"Example: tfrun up job.yaml",
-		Flags:  append(upFlags(), outputFlag()),
-		Action: a.up,
+		Flags: append(upFlags(), outputFlag()),
+		Action: func(c *cli.Context) error {
+			id, err := a.up(c, a.request)
+			if dir := runner.Artifacts(c.String("artifacts")); err != nil && id == "" && dir != "" {
+				_ = dir.WriteRefusal(runner.Refuse(err)) // the refusal itself is what matters
+			}
+			return err
+		},
 	}
 }
 
-func (a *app) up(c *cli.Context) error {
-	request, err := a.request(c)
-	if err != nil {
-		return err
+// up submits a request and sees it through. It gives the run's id, if there came to be one.
+func (a *app) up(c *cli.Context, makeRequest func(*cli.Context) (runner.Request, error)) (string, error) {
+	request, err := makeRequest(c)
+	if err == nil {
+		err = a.open(c)
 	}
-	if err := a.open(c); err != nil {
-		return err
+	if err != nil {
+		return "", err
+	}
+	endings := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if request.Ephemeral {
+		endings = append(endings, syscall.SIGHUP)
 	}
 	signals := make(chan os.Signal, 4)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	// Until there is a run to cancel, a signal just ends the command.
-	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
+	signal.Notify(signals, endings...)
+	// Unless there is a run of its own to cancel, a signal or the timeout just ends the command.
+	ctx, stop := interruptible(c, endings...)
 	defer stop()
 
 	pulls := screen.NewPulls(a.err)
 	submission, err := a.runner.Submit(ctx, request, runner.Progress{Note: a.err.Note, Pull: pulls.Show})
+	id := submission.ID
 	switch {
 	case err != nil && ctx.Err() != nil:
-		return runner.Errorf(runner.ExitCancelled, "interrupted before the job was recorded")
+		return "", runner.Errorf(interruptionCode(ctx), "interrupted before the job was recorded")
 	case err != nil:
-		return err
-	case c.Bool("detach") && a.json:
-		return a.printStatus(submission.ID)
-	case c.Bool("detach"):
-		a.out.Printf("%s\n", submission.ID)
-		return nil
+		return "", err
+	case request.Detach && a.json:
+		return id, a.printStatus(id)
+	case request.Detach:
+		a.out.Printf("%s\n", id)
+		return id, nil
 	case submission.Attached:
-		a.err.Say("the same job is live as run %s: attaching to it", submission.ID)
-		return a.await(ctx, c, submission.ID, true)
+		a.err.Say("the same job is live as run %s: attaching to it", id)
+		return id, a.await(ctx, c, id, true)
 	}
-	go a.cancelOn(signals, submission.ID)
-	return a.await(context.WithoutCancel(ctx), c, submission.ID, true)
+	go a.cancelOn(signals, id)
+	defer context.AfterFunc(ctx, func() {
+		if interruptionCode(ctx) == runner.ExitTimeout {
+			a.cancel(id, runner.Cancellation{Why: "it ran into --timeout " + c.String("timeout"), TimedOut: true}, "--timeout has passed: cancelling")
+		}
+	})()
+	return id, a.await(context.WithoutCancel(ctx), c, id, true)
 }
 
 // cancelOn cancels a run at the first signal, and kills it at the second.
@@ -66,10 +83,33 @@ func (a *app) cancelOn(signals <-chan os.Signal, id string) {
 		// The reader of a pipe may have had the signal too. The teardown is still to be waited for.
 		signal.Ignore(syscall.SIGPIPE)
 		cancellation.Why = "`tfrun up` got the signal " + received.String()
-		if err := a.runner.Cancel(id, cancellation); err != nil {
-			message = "can't cancel the run: " + err.Error()
-		}
-		a.err.Say("%s", message)
-		cancellation.Within, message = new(time.Duration(0)), "killing"
+		a.cancel(id, cancellation, message)
+		cancellation.Kill, message = true, "killing"
 	}
+}
+
+func (a *app) cancel(id string, cancellation runner.Cancellation, message string) {
+	if err := a.runner.Cancel(id, cancellation); err != nil {
+		message = "can't cancel the run: " + err.Error()
+	}
+	// Not waited for: a reader that has stalled must not hold up the next signal.
+	go a.err.Say("%s", message)
+}
+
+// interruptible ends at a signal, or at --timeout.
+func interruptible(c *cli.Context, signals ...os.Signal) (context.Context, func()) {
+	ctx, stop := signal.NotifyContext(c.Context, signals...)
+	timeout := durationOf(c, "timeout")
+	if timeout == 0 {
+		return ctx, stop
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	return ctx, func() { cancel(); stop() }
+}
+
+func interruptionCode(ctx context.Context) int {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return runner.ExitTimeout
+	}
+	return runner.ExitCancelled
 }

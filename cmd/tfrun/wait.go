@@ -3,13 +3,14 @@ package main
 import (
 	"context"
 	"os"
-	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/tfrun/tfrun/cmd/tfrun/internal/screen"
 	"github.com/tfrun/tfrun/runner"
+	"github.com/tfrun/tfrun/runner/spec"
 	"github.com/tfrun/tfrun/store"
 )
 
@@ -19,9 +20,9 @@ func (a *app) waitCommand() *cli.Command {
 		Usage:       "Wait until a run ends, and exit with its verdict",
 		ArgsUsage:   "JOB",
 		Description: "Ctrl-C stops only the waiting.\n\nExample: tfrun wait \"$(tfrun up -d job.yaml)\"",
-		Flags:       []cli.Flag{outputFlag()},
+		Flags:       []cli.Flag{durationFlag("", "timeout", "stop waiting, and exit 124, after this `DURATION`"), outputFlag()},
 		Action: a.onJob(1, 1, func(c *cli.Context, id string) error {
-			ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
+			ctx, stop := interruptible(c, os.Interrupt, syscall.SIGTERM)
 			defer stop()
 			return a.await(ctx, c, id, false)
 		}),
@@ -35,8 +36,16 @@ func (a *app) await(ctx context.Context, c *cli.Context, id string, live bool) e
 	if a.json {
 		text = a.err
 	}
-	err := a.follow(ctx, id, text, live)
-	if err != nil && ctx.Err() == nil {
+	artifacts := runner.Artifacts(c.String("artifacts"))
+	err := a.follow(ctx, id, text, live, artifacts)
+	interrupted := err != nil && ctx.Err() != nil
+	if artifacts != "" {
+		// A report that can't be written must not hide the verdict.
+		if err := a.runner.WriteArtifacts(c.Context, id, artifacts); err != nil {
+			a.err.Note(spec.Note{Message: err.Error(), Warning: true})
+		}
+	}
+	if err != nil && !interrupted {
 		return err
 	}
 
@@ -44,8 +53,8 @@ func (a *app) await(ctx context.Context, c *cli.Context, id string, live bool) e
 	if err != nil {
 		return err
 	}
-	if ctx.Err() != nil {
-		a.code = runner.ExitCancelled
+	if interrupted {
+		a.code = interruptionCode(ctx)
 		a.err.Say("no longer waiting; run %s goes on, and `%s` cancels it", id, nextCommand(c, "down", id))
 	} else {
 		a.code = *object.Status.ExitCode
@@ -57,7 +66,7 @@ func (a *app) await(ctx context.Context, c *cli.Context, id string, live bool) e
 	return nil
 }
 
-func (a *app) follow(ctx context.Context, id string, text *screen.Screen, live bool) error {
+func (a *app) follow(ctx context.Context, id string, text *screen.Screen, live bool, artifacts runner.Artifacts) error {
 	watch := runner.Watch{UntilEnd: true}
 	if live {
 		sources, err := a.runner.Sources(id)
@@ -68,6 +77,10 @@ func (a *app) follow(ctx context.Context, id string, text *screen.Screen, live b
 		defer logs.Close()
 		watch.Output, watch.CaughtUp = logs.Print, text.Flush
 		watch.Event = func(event store.Event) {
+			// The teardown may outlast a CI system's patience, so the verdict is written first.
+			if artifacts != "" && slices.Contains([]store.Phase{store.Succeeded, store.Failed, store.Cancelled}, store.Phase(event.Reason)) {
+				_ = a.runner.WriteStatus(id, artifacts) // reported when it is written again
+			}
 			text.Flush()
 			a.err.LiveEvent(event)
 		}

@@ -5,13 +5,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tfrun/tfrun/runner/internal/exitcode"
 	"github.com/tfrun/tfrun/runner/spec"
 	"github.com/tfrun/tfrun/store"
 )
 
 // Submit makes the first record of a run.
 func Submit(job Job, id string, now time.Time) Step {
-	record := store.Record{Run: store.Run{ID: id, Name: job.Name, Namespace: job.Namespace, CreatedAt: now, Phase: store.Queued}}
+	record := store.Record{Run: store.Run{ID: id, Name: job.Name, Namespace: job.Namespace, CreatedAt: now, QueuedAt: now, Phase: store.Queued}}
 	for _, r := range job.Replicas() {
 		record.Replicas = append(record.Replicas, store.Replica{Role: r.Role, Index: r.Index, Phase: store.ReplicaPending})
 	}
@@ -38,7 +39,7 @@ func Wait(job Job, record store.Record, wait store.Wait, now time.Time) Step {
 		}
 		r.Conditions = []store.Condition{condition}
 	}
-	s.event("Unschedulable", wait.Message)
+	s.event("Unschedulable", fmt.Sprintf("%s\nIts place in the queue is %d.", wait.Message, wait.Position))
 	return s.Step
 }
 
@@ -49,7 +50,7 @@ func Admit(job Job, record store.Record, holdings []store.Holding, now time.Time
 	s.run.Phase, s.run.Wait = store.Starting, nil
 	for i, r := range s.replicas {
 		h := holdings[i]
-		r.Node, r.GPUs, r.Port = h.Node, h.GPUs, 0
+		r.Machine, r.Node, r.GPUs, r.Port = h.Machine, h.Node, h.GPUs, 0
 		if len(h.Ports) > 0 {
 			r.Port = h.Ports[0]
 		}
@@ -66,15 +67,31 @@ func Admit(job Job, record store.Record, holdings []store.Holding, now time.Time
 	return s.Step
 }
 
-// finishUnadmitted ends a run that got its verdict in the queue.
-func (s *step) finishUnadmitted() {
-	if s.run.Verdict == nil {
-		return
+// waitInQueue is the whole step of a run that holds nothing.
+func (s *step) waitInQueue() {
+	if limit := s.job.QueueTimeout; limit != nil && s.run.Wait != nil && s.reached(s.run.QueuedAt.Add(*limit)) {
+		message := fmt.Sprintf("%s %s/%s found no capacity within %s: %s", s.job.Kind, s.job.Namespace, s.job.Name, *limit, s.run.Wait.Message)
+		s.decide(store.Verdict{Phase: store.Cancelled, Reason: "QueueTimeout", Message: message, ExitCode: exitcode.QueueTimeout}, string(store.Cancelled))
 	}
-	for _, r := range s.replicas {
-		if !r.ended() {
-			r.Phase = store.ReplicaStopped
+
+	switch suspended := s.run.Phase == store.Suspended; {
+	case s.run.Verdict != nil:
+		for _, r := range s.replicas {
+			if !r.ended() {
+				r.Phase = store.ReplicaStopped
+			}
 		}
+		s.run.Finished = true
+	case s.seen.Desire.Suspend && !suspended:
+		for _, r := range s.replicas {
+			r.Conditions = nil
+		}
+		s.run.Wait = nil
+		s.setCondition(conditionSuspended, true, spec.Suspended, "", 0)
+		s.event("Suspended", "the job is suspended, and holds nothing until it is resumed")
+	case !s.seen.Desire.Suspend && suspended:
+		s.run.QueuedAt = s.now
+		s.setCondition(conditionSuspended, false, spec.Resumed, "", 0)
+		s.event("Resumed", "the job is queued again")
 	}
-	s.run.Finished = true
 }

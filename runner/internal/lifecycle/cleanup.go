@@ -2,7 +2,7 @@ package lifecycle
 
 import (
 	"fmt"
-	"net/netip"
+	"maps"
 	"slices"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
@@ -17,9 +17,11 @@ func (s *step) removeStrays() {
 			recorded[r.nameOf(&r.Attempts[i])] = true
 		}
 	}
-	for _, c := range s.seen.Snapshot.Containers {
-		if !recorded[c.Name] {
-			s.Actions = append(s.Actions, Action{Verb: Remove, ID: c.ID, Name: c.Name, Event: s.strayEvent(c)})
+	for _, machine := range slices.Sorted(maps.Keys(s.seen.Snapshots)) {
+		for _, c := range s.seen.Snapshots[machine].Containers {
+			if !recorded[c.Name] {
+				s.Actions = append(s.Actions, Action{Verb: Remove, Machine: machine, ID: c.ID, Name: c.Name, Event: s.strayEvent(c)})
+			}
 		}
 	}
 }
@@ -62,30 +64,4 @@ func (s *step) tidy(r *replica) {
 			s.act(Remove, r, a)
 		}
 	}
-}
-
-// release gives up all that the run holds, once nothing of it runs and its
-// logs are stored. It reports whether that point has come.
-func (s *step) release() bool {
-	for _, r := range s.replicas {
-		unsettled := r.has(func(a store.Attempt) bool {
-			_, exists := s.containers[r.nameOf(&a)]
-			return exists && (a.Started() && !s.seen.Logged[r.nameOf(&a)] || !a.Started() && s.job.Keep)
-		})
-		if unsettled || !r.quiet() {
-			return false
-		}
-	}
-	if !s.seen.Released {
-		s.Actions = append(s.Actions, Action{Verb: Release, ID: engine.ID{Run: s.run.ID}})
-		return true
-	}
-
-	for _, r := range s.replicas {
-		r.Attempts = slices.DeleteFunc(r.Attempts, func(a store.Attempt) bool { return a.State == store.AttemptAbandoned })
-	}
-	s.run.Admitted, s.run.Launching, s.run.Subnet, s.run.Epoch = false, false, netip.Prefix{}, nil
-	s.run.Finished = true
-	s.event("Released", "the run holds nothing any more")
-	return true
 }

@@ -12,7 +12,8 @@ import (
 func (s *step) drive() {
 	s.removeStrays()
 	ending := s.run.Leaving != "" || s.run.Verdict != nil && !s.draining()
-	for _, r := range s.replicas {
+	seen := s.seenReplicas()
+	for _, r := range seen {
 		if ending || r.ended() || r.Renewal != nil {
 			s.stopPod(r)
 		} else {
@@ -20,19 +21,17 @@ func (s *step) drive() {
 		}
 		s.signal(r)
 	}
-	if ending && s.release() {
+	if ending {
+		s.release()
 		return
 	}
 
-	for _, r := range s.replicas {
+	for _, r := range seen {
 		s.tidy(r)
 	}
-	if ending {
-		return
-	}
 	s.renewPods()
-	active := slices.DeleteFunc(slices.Clone(s.replicas), func(r *replica) bool { return r.ended() || r.Renewal != nil })
-	created := true
+	active := slices.DeleteFunc(slices.Clone(seen), func(r *replica) bool { return r.ended() || r.Renewal != nil })
+	created := len(seen) == len(s.replicas)
 	for _, r := range active {
 		created = s.create(r) && created
 	}
@@ -128,7 +127,7 @@ func (s *step) renewPods() {
 		// What would have been a restart in place keeps its volumes.
 		if !r.restartsInPlace() {
 			id := engine.ID{Run: r.run, Role: r.Role, Index: r.Index}
-			s.Actions = append(s.Actions, Action{Verb: RemoveVolumes, ID: id, Scratch: r.Scratch})
+			s.Actions = append(s.Actions, Action{Verb: RemoveVolumes, Machine: r.Machine, ID: id, Scratch: r.Scratch})
 			r.Scratch++
 		}
 		r.planPod()
@@ -137,7 +136,7 @@ func (s *step) renewPods() {
 
 // gone reports whether the engine has no container of the replica.
 func (s *step) gone(r *replica) bool {
-	return !r.has(func(a store.Attempt) bool {
+	return !r.unseen && !r.has(func(a store.Attempt) bool {
 		_, exists := s.containers[r.nameOf(&a)]
 		return exists || a.State != store.AttemptExited
 	})

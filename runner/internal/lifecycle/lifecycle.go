@@ -6,6 +6,7 @@
 package lifecycle
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -29,23 +30,29 @@ type Options struct {
 	Drain       time.Duration `json:"drain,omitempty"`
 	// Keep leaves the stopped containers in the engine.
 	Keep bool `json:"keep,omitempty"`
+	// Ephemeral runs end with the command that started them, and stop quickly.
+	Ephemeral bool `json:"ephemeral,omitempty"`
+	// QueueTimeout, if not nil, bounds each wait for capacity.
+	QueueTimeout *time.Duration `json:"queueTimeout,omitempty"`
 }
 
 // Observed is all that is known beyond the record.
 type Observed struct {
 	Desire store.Desire
-	// Snapshot is nil if the engine wasn't asked, or didn't answer.
-	Snapshot *engine.Snapshot
+	// Snapshots is by machine. It lacks one whose engine didn't answer.
+	Snapshots map[string]engine.Snapshot
 	// Logged names the containers whose output is all stored.
 	Logged map[string]bool
 	// Health is by container name.
 	Health map[string]Health
 	// Fault is a failure that isn't the job's own, and ends the run.
 	Fault *Fault
-	// Released says that the engine has nothing left of the run.
-	Released bool
-	// GaveUp says that the engine has been waited for long enough.
-	GaveUp bool
+	// Displaced, if set, is why the run's holdings are no longer its own.
+	Displaced string
+	// Released has the machines whose engines have nothing left of the run.
+	Released map[string]bool
+	// GivenUp has the machines whose engines have been waited for long enough.
+	GivenUp map[string]bool
 }
 
 // Health is what the hooks and probes of a running container have found.
@@ -74,8 +81,9 @@ type Step struct {
 // Action is one thing to ask of the engine. Those of one replica must be done
 // in their order; the rest may run at once.
 type Action struct {
-	Verb Verb
-	ID   engine.ID
+	Verb    Verb
+	Machine string
+	ID      engine.ID
 	// Name is the container's. It is not ID.Name() for a stray.
 	Name string
 	// KillAt is, for Stop, when the container will be killed.
@@ -108,21 +116,19 @@ func Next(job Job, record store.Record, seen Observed, now time.Time) Step {
 	if fault := seen.Fault; fault != nil {
 		s.failFrom(*fault)
 	}
-	if s.run.Admitted && seen.Snapshot != nil {
-		s.checkEpoch()
+	if s.run.Admitted {
+		s.checkEpochs()
 		s.recordStarts()
 		s.recordExits()
 	}
 	s.checkDeadline(now)
 	s.checkCancel()
 
-	switch {
-	case !s.run.Admitted:
-		s.finishUnadmitted()
-	case seen.Snapshot == nil:
-		s.run.Finished = s.run.Finished || s.run.Verdict != nil && seen.GaveUp
-	default:
+	if s.run.Admitted {
+		s.checkLeaving()
 		s.drive()
+	} else {
+		s.waitInQueue()
 	}
 	s.derivePhases()
 	return s.Step
@@ -137,15 +143,13 @@ type step struct {
 	seen       Observed
 	containers map[string]engine.Status
 	now        time.Time
-	// engineRestarted makes every exit of this step an interruption.
-	engineRestarted bool
 }
 
 func begin(job Job, record store.Record, now time.Time) *step {
 	s := &step{job: job, now: now}
 	s.Record = store.Record{Run: record.Run, Replicas: slices.Clone(record.Replicas)}
 	s.run = &s.Record.Run
-	s.run.Conditions = slices.Clone(s.run.Conditions)
+	s.run.Conditions, s.run.Epochs = slices.Clone(s.run.Conditions), maps.Clone(s.run.Epochs)
 
 	slots := map[string][]pod.Slot{}
 	for i := range job.Roles {
@@ -162,15 +166,19 @@ func begin(job Job, record store.Record, now time.Time) *step {
 func (s *step) observe(seen Observed) {
 	s.seen = seen
 	s.containers = map[string]engine.Status{}
-	if seen.Snapshot != nil {
-		for _, c := range seen.Snapshot.Containers {
+	for _, snapshot := range seen.Snapshots {
+		for _, c := range snapshot.Containers {
 			s.containers[c.Name] = c
 		}
+	}
+	for _, r := range s.replicas {
+		_, answered := seen.Snapshots[r.Machine]
+		r.unseen = !answered
 	}
 }
 
 func (s *step) act(verb Verb, r *replica, a *store.Attempt) {
-	action := Action{Verb: verb, ID: r.id(a), Name: r.nameOf(a)}
+	action := Action{Verb: verb, Machine: r.Machine, ID: r.id(a), Name: r.nameOf(a)}
 	if a.Stop != nil {
 		action.KillAt = a.Stop.KillAt
 	}

@@ -23,22 +23,35 @@ const (
 
 const exitKilled = 137
 
-func (s *step) checkEpoch() {
-	epoch := s.seen.Snapshot.Epoch
-	if s.run.Epoch == nil {
-		s.run.Epoch = &epoch
-	}
-	if *s.run.Epoch != epoch {
-		s.engineRestarted = true
-		s.failFrom(Fault{
-			Reason:  "EngineRestarted",
-			Message: "the container engine was restarted, which stopped the job's containers. The training itself did not fail: run it again",
-		})
+func (s *step) checkEpochs() {
+	for _, r := range s.replicas {
+		if _, known := s.run.Epochs[r.Machine]; !known && !r.unseen {
+			if s.run.Epochs == nil {
+				s.run.Epochs = map[string]string{}
+			}
+			s.run.Epochs[r.Machine] = s.seen.Snapshots[r.Machine].Epoch
+		}
+		if s.engineRestarted(r) {
+			s.failFrom(Fault{
+				Reason:  "EngineRestarted",
+				Message: fmt.Sprintf("the container engine of the node %s was restarted, which stopped the job's containers. The training itself did not fail: run it again", r.Node),
+			})
+		}
 	}
 }
 
+// engineRestarted makes each exit of the replica an interruption.
+func (s *step) engineRestarted(r *replica) bool {
+	return !r.unseen && s.run.Epochs[r.Machine] != s.seen.Snapshots[r.Machine].Epoch
+}
+
+// seenReplicas are those whose engines answered.
+func (s *step) seenReplicas() []*replica {
+	return slices.DeleteFunc(slices.Clone(s.replicas), func(r *replica) bool { return r.unseen })
+}
+
 func (s *step) recordStarts() {
-	for _, r := range s.replicas {
+	for _, r := range s.seenReplicas() {
 		for i := range r.Attempts {
 			a := &r.Attempts[i]
 			c, exists := s.containers[r.nameOf(a)]
@@ -71,7 +84,7 @@ func (s *step) recordExits() {
 		return
 	}
 	var exits []exit
-	for _, r := range s.replicas {
+	for _, r := range s.seenReplicas() {
 		for i := range r.Attempts {
 			c, exists := s.containers[r.nameOf(&r.Attempts[i])]
 			if !exists {
@@ -104,7 +117,7 @@ func (s *step) stillLaunching() bool {
 	if !s.run.Launching || s.run.Verdict != nil || s.seen.Desire.Cancel != nil {
 		return false
 	}
-	return slices.ContainsFunc(s.replicas, func(r *replica) bool {
+	return slices.ContainsFunc(s.seenReplicas(), func(r *replica) bool {
 		return r.has(func(a store.Attempt) bool { return a.State == store.AttemptStarting })
 	})
 }
@@ -123,7 +136,7 @@ func (s *step) recordExit(r *replica, a *store.Attempt, c engine.Status) {
 		a.Reason, a.Message = ReasonStartError, c.StartError
 	case a.Stop != nil:
 		a.Reason, a.Message = a.Stop.Reason, cmp.Or(a.Message, a.Stop.Message)
-	case c.Signalled || s.engineRestarted || a.Container == engine.Holder:
+	case c.Signalled || s.engineRestarted(r) || a.Container == engine.Holder:
 		a.Reason, a.Message = ReasonInterrupted, cmp.Or(a.Message, "it was stopped from outside tfrun")
 	case c.ExitCode == 0:
 		a.Reason = ReasonCompleted

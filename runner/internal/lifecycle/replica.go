@@ -15,6 +15,8 @@ type replica struct {
 	run   string
 	role  *spec.Role
 	slots []pod.Slot
+	// unseen says that its engine didn't answer, so nothing can be learnt or done.
+	unseen bool
 }
 
 // AttemptID names the container of an attempt.

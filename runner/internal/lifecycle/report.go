@@ -12,6 +12,7 @@ const (
 	conditionCreated    = "Created"
 	conditionRunning    = "Running"
 	conditionRestarting = "Restarting"
+	conditionSuspended  = "Suspended"
 	conditionSucceeded  = "Succeeded"
 	conditionFailed     = "Failed"
 )
@@ -29,7 +30,7 @@ func (s *step) derivePhases() {
 		a := r.latest(main)
 		running := a != nil && a.State == store.AttemptRunning
 		switch {
-		case running && s.seen.Snapshot == nil:
+		case running && r.unseen:
 			r.Phase = store.ReplicaUnknown
 		case running:
 			r.Phase = store.ReplicaRunning
@@ -44,6 +45,8 @@ func (s *step) derivePhases() {
 	switch {
 	case s.run.Verdict != nil:
 		s.run.Phase = s.run.Verdict.Phase
+	case !s.run.Admitted && s.seen.Desire.Suspend:
+		s.run.Phase = store.Suspended
 	case !s.run.Admitted:
 		s.run.Phase = store.Queued
 	case restarting:
@@ -53,7 +56,7 @@ func (s *step) derivePhases() {
 	default:
 		s.run.Phase = store.Starting
 	}
-	if s.run.Verdict == nil && deciderRuns && !renewing && !s.run.Launching {
+	if s.run.Verdict == nil && deciderRuns && s.run.Leaving == "" && !renewing && !s.run.Launching {
 		s.setCondition(conditionRunning, true, spec.Running, "", 0)
 	}
 }

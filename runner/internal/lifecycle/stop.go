@@ -16,6 +16,10 @@ const (
 	// shortGrace is for replicas whose work is over: a PS usually ignores the
 	// signal, and must not cost every run the usual grace.
 	shortGrace = 2 * time.Second
+	// ephemeralGrace leaves time to clean up within the 7 s that CI systems
+	// allow after a signal. Each further replica takes removalTime of it.
+	ephemeralGrace = 5 * time.Second
+	removalTime    = 200 * time.Millisecond
 	// GraceAfterHook is kept for the signal when a preStop hook uses up the rest.
 	GraceAfterHook = 2 * time.Second
 )
@@ -56,6 +60,9 @@ func (s *step) stopAttempt(r *replica, a *store.Attempt, stop store.Stop, ownGra
 	}
 	if slot.PreStop() != nil && grace > 0 {
 		grace += GraceAfterHook
+	}
+	if s.job.Ephemeral && stop.Reason == ReasonStopped {
+		grace = min(grace, max(ephemeralGrace-time.Duration(len(s.replicas)-1)*removalTime, shortGrace))
 	}
 	stop.At, stop.KillAt = s.now, s.now.Add(grace)
 	if c := s.seen.Desire.Cancel; c != nil && !c.KillAt.IsZero() && c.KillAt.Before(stop.KillAt) {

@@ -29,6 +29,8 @@ type world struct {
 	now        time.Time
 	epoch      string
 	containers map[string]engine.Status
+	machines   map[string]string // by container name
+	silent     map[string]bool
 	starts     map[string]int
 	signalled  []string
 	// drop, if set, loses some actions, as a crash would.
@@ -54,7 +56,7 @@ func queued(t failer, policies string, roles ...string) *world {
 	w := &world{
 		t: t, job: Job{Job: input.Job, Isolated: true}, now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
 		seen:       Observed{Logged: map[string]bool{}, Health: map[string]Health{}},
-		containers: map[string]engine.Status{}, starts: map[string]int{},
+		containers: map[string]engine.Status{}, starts: map[string]int{}, machines: map[string]string{},
 	}
 	w.record = Submit(w.job, "1r", w.now).Record
 	return w
@@ -65,18 +67,31 @@ func running(t failer, policies string, roles ...string) *world {
 	return queued(t, policies, roles...).admit().settle()
 }
 
-func (w *world) admit() *world {
-	w.record = Admit(w.job, w.record, make([]store.Holding, len(w.record.Replicas)), w.now).Record
-	w.seen.Released = false
+// admit puts the first replicas on the given machines, and the rest on this one.
+func (w *world) admit(machines ...string) *world {
+	holdings := make([]store.Holding, len(w.record.Replicas))
+	for i, machine := range machines {
+		holdings[i].Machine = machine
+	}
+	w.record = Admit(w.job, w.record, holdings, w.now).Record
+	w.seen.Released = map[string]bool{}
 	return w
 }
 
 // step makes one pass, and reports whether anything moved.
 func (w *world) step() bool {
 	seen := w.seen
-	seen.Snapshot = &engine.Snapshot{Epoch: w.epoch}
+	seen.Snapshots = map[string]engine.Snapshot{}
+	for _, r := range w.record.Replicas {
+		if !w.silent[r.Machine] {
+			seen.Snapshots[r.Machine] = engine.Snapshot{Epoch: w.epoch}
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(w.containers)) {
-		seen.Snapshot.Containers = append(seen.Snapshot.Containers, w.containers[name])
+		if snapshot, answers := seen.Snapshots[w.machines[name]]; answers {
+			snapshot.Containers = append(snapshot.Containers, w.containers[name])
+			seen.Snapshots[w.machines[name]] = snapshot
+		}
 	}
 	before := fmt.Sprintf("%+v", w.record)
 	step := Next(w.job, w.record, seen, w.now)
@@ -99,6 +114,7 @@ func (w *world) apply(action Action) bool {
 	switch action.Verb {
 	case Create:
 		w.containers[action.Name] = engine.Status{Name: action.Name, ID: action.ID}
+		w.machines[action.Name] = action.Machine
 	case Start:
 		c.State, c.StartedAt = engine.Running, w.now
 		w.containers[action.Name] = c
@@ -117,8 +133,8 @@ func (w *world) apply(action Action) bool {
 			w.events = append(w.events, *action.Event)
 		}
 	case Release:
-		clear(w.containers)
-		w.seen.Released = true
+		maps.DeleteFunc(w.containers, func(name string, _ engine.Status) bool { return w.machines[name] == action.Machine })
+		w.seen.Released[action.Machine] = true
 	}
 	return true
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"math/rand/v2"
 	"net"
@@ -16,8 +17,8 @@ const (
 )
 
 // FreePorts picks ports that are neither taken nor in use on this machine. It
-// starts at random, since other stores' reservations can't be seen.
-func FreePorts(count int, taken map[int]bool) ([]int, error) {
+// starts at random, so that two stores seldom pick the same.
+func (c *Conn) FreePorts(_ context.Context, count int, taken map[int]bool) ([]int, error) {
 	var ports []int
 	start := rand.IntN(portCount)
 	for i := 0; i < portCount && len(ports) < count; i++ {

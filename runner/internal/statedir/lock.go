@@ -45,6 +45,7 @@ func (d Dir) Lock(id string) (*os.File, error) {
 // Retire deletes the lock and the secrets of a run that isn't live. The caller holds the lock.
 func (d Dir) Retire(id string) {
 	// What can't be deleted now is tried again by the next command.
+	_ = os.Remove(d.attendedPath(id))
 	if err := os.Remove(d.Secrets(id)); err == nil || errors.Is(err, os.ErrNotExist) {
 		_ = os.Remove(d.LockPath(id))
 	}
@@ -54,4 +55,37 @@ func isAt(file *os.File, path string) bool {
 	opened, err1 := file.Stat()
 	named, err2 := os.Stat(path)
 	return err1 == nil && err2 == nil && os.SameFile(opened, named)
+}
+
+func (d Dir) attendedPath(id string) string { return d.join("live", id+".attended") }
+
+// Attend marks a run as attended for as long as this process lives.
+func (d Dir) Attend(id string) error {
+	// A bare descriptor, which no finalizer closes.
+	fd, err := syscall.Open(d.attendedPath(id), syscall.O_RDWR|syscall.O_CREAT|syscall.O_CLOEXEC, 0o600)
+	if err != nil {
+		return err
+	}
+	return syscall.Flock(fd, syscall.LOCK_EX)
+}
+
+// Attended reports whether the process that called Attend still lives.
+func (d Dir) Attended(id string) bool {
+	return errors.Is(d.shareAttended(id, syscall.LOCK_NB), syscall.EWOULDBLOCK)
+}
+
+// AwaitUnattended returns once it doesn't.
+func (d Dir) AwaitUnattended(id string) {
+	for errors.Is(d.shareAttended(id, 0), syscall.EINTR) {
+		continue
+	}
+}
+
+func (d Dir) shareAttended(id string, flags int) error {
+	file, err := os.Open(d.attendedPath(id))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return syscall.Flock(int(file.Fd()), syscall.LOCK_SH|flags)
 }

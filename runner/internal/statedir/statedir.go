@@ -2,6 +2,7 @@
 //
 //	state.db                 the store
 //	live/<run>.lock          held by the run's supervisor
+//	live/<run>.attended      held by the `tfrun up` that waits for it
 //	live/<run>.secrets       what must stay out of the store, until the verdict
 //	runs/<run>/logs/<replica>/<container>.<attempt>.<stream>
 //	runs/<run>/engine/       the engine's own files, until the run is released
@@ -14,6 +15,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
 )
@@ -67,4 +70,15 @@ func (d Dir) Stamp() int64 {
 		return 0
 	}
 	return info.ModTime().UnixNano()
+}
+
+// OnNFS reports whether the directory is, or would be made, on NFS, where bbolt's locks can't be trusted.
+func (d Dir) OnNFS() bool {
+	var fs unix.Statfs_t
+	for path := string(d); unix.Statfs(path, &fs) != nil; path = filepath.Dir(path) {
+		if path == filepath.Dir(path) {
+			return false
+		}
+	}
+	return isNFS(&fs)
 }

@@ -1,22 +1,21 @@
 package supervisor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"os"
+	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/killpoint"
 	"github.com/tfrun/tfrun/runner/internal/lifecycle"
 	"github.com/tfrun/tfrun/runner/internal/pod"
 	"github.com/tfrun/tfrun/runner/spec"
-	"github.com/tfrun/tfrun/store"
 )
 
 const (
@@ -28,61 +27,84 @@ const (
 )
 
 type actionKey struct {
-	verb lifecycle.Verb
-	name string
+	verb          lifecycle.Verb
+	machine, name string
 }
 
-// act carries out actions, those of one replica in order. It reports whether
-// it began any.
+func keyOf(action lifecycle.Action) actionKey {
+	return actionKey{action.Verb, action.Machine, action.Name}
+}
+
+// act carries out actions, and reports whether it began any.
 func (s *supervisor) act(ctx context.Context, actions []lifecycle.Action) bool {
 	// A stop signal is sent once: to many programs, a second one means "abort".
 	maps.DeleteFunc(s.tried, func(key actionKey, at time.Time) bool { return key.verb != lifecycle.Stop && time.Since(at) >= tick/2 })
+	actions = slices.DeleteFunc(actions, func(action lifecycle.Action) bool {
+		_, tried := s.tried[keyOf(action)]
+		return tried && action.Verb != lifecycle.RemoveVolumes
+	})
+	if len(actions) == 0 {
+		return false
+	}
+	b := &batch{supervisor: s, pods: s.setup.Pods(s.record, s.secrets), began: time.Now()}
+	s.eachMachine(func(m *machine) {
+		if own := slices.DeleteFunc(slices.Clone(actions), func(a lifecycle.Action) bool { return a.Machine != m.ID }); len(own) > 0 {
+			s.noteCleanUp(m, b.run(ctx, m, own))
+		}
+	})
+	return true
+}
+
+// batch is the actions of one pass.
+type batch struct {
+	*supervisor
+	pods  *pod.Gang
+	began time.Time
+	mu    sync.Mutex // guards tried
+}
+
+// run carries out one machine's actions, those of one replica in order.
+func (b *batch) run(ctx context.Context, m *machine, actions []lifecycle.Action) error {
 	var order []spec.Replica
 	queues := map[spec.Replica][]lifecycle.Action{}
 	for _, action := range actions {
-		if _, tried := s.tried[actionKey{action.Verb, action.Name}]; tried && action.Verb != lifecycle.RemoveVolumes {
-			continue
-		}
 		r := spec.Replica{Role: action.ID.Role, Index: action.ID.Index}
 		if queues[r] == nil {
 			order = append(order, r)
 		}
 		queues[r] = append(queues[r], action)
 	}
-	if len(order) == 0 {
-		return false
-	}
 
-	pods, began := s.setup.Pods(s.record, s.secrets), time.Now()
-	var mu sync.Mutex
 	var group errgroup.Group
 	group.SetLimit(parallelism)
 	for _, r := range order {
-		if time.Since(began) > slice {
+		if time.Since(b.began) > slice {
 			break
 		}
 		group.Go(func() error {
 			for _, action := range queues[r] {
-				err := s.do(ctx, pods, action)
-				mu.Lock()
-				s.tried[actionKey{action.Verb, action.Name}] = time.Now()
-				mu.Unlock()
+				err := b.do(ctx, m, action)
+				// A signal that may not have arrived is sent again.
+				if action.Verb != lifecycle.Stop || !errors.Is(err, engine.ErrUnreachable) {
+					b.mu.Lock()
+					b.tried[keyOf(action)] = time.Now()
+					b.mu.Unlock()
+				}
 				if err != nil {
-					return s.actionFailed(action, r, err)
+					return b.failed(action, r, err)
 				}
 			}
 			return nil
 		})
 	}
-	s.noteCleanUp(group.Wait())
-	return true
+	return group.Wait()
 }
 
-// actionFailed undoes the gang if a replica can't be made. Anything else is tried again.
-func (s *supervisor) actionFailed(action lifecycle.Action, r spec.Replica, err error) error {
+// failed undoes the gang if a replica can't be made. Anything else is tried again.
+func (b *batch) failed(action lifecycle.Action, r spec.Replica, err error) error {
 	switch action.Verb {
 	case lifecycle.Create, lifecycle.Start:
-		s.engineFailed(fmt.Sprintf("can't %s %s", action.Verb, r), err)
+		b.engineFailed(fmt.Sprintf("can't %s %s", action.Verb, r), err)
 		return nil
 	case lifecycle.Release:
 		return fmt.Errorf("can't release the run: %w", err)
@@ -90,66 +112,35 @@ func (s *supervisor) actionFailed(action lifecycle.Action, r spec.Replica, err e
 	return fmt.Errorf("can't %s %s: %w", action.Verb, r, err)
 }
 
-func (s *supervisor) do(ctx context.Context, pods *pod.Gang, action lifecycle.Action) (err error) {
+func (b *batch) do(ctx context.Context, m *machine, action lifecycle.Action) (err error) {
+	defer killpoint.Around(string(action.Verb))()
 	switch action.Verb {
 	case lifecycle.Create, lifecycle.Start:
-		c, err := pods.Container(action.ID)
+		c, err := b.pods.Container(action.ID)
 		if err != nil {
 			return err
 		}
-		if action.Verb == lifecycle.Create {
-			return s.engine.Create(ctx, c)
+		// A kept container would keep the claim too.
+		if !b.setup.Options.Keep || !b.setup.Local.Isolated {
+			c.Claim = m.claim
 		}
-		return s.engine.Start(ctx, c)
+		if action.Verb == lifecycle.Create {
+			return m.Engine.Create(ctx, c)
+		}
+		return m.Engine.Start(ctx, c)
 	case lifecycle.Stop:
-		return s.stop(ctx, action)
+		return b.stop(ctx, action)
 	case lifecycle.Kill:
-		return s.engine.Kill(ctx, action.Name)
+		return m.Engine.Kill(ctx, action.Name)
 	case lifecycle.Remove:
-		if err = s.engine.Remove(ctx, action.Name); err == nil && action.Event != nil {
-			s.inbox.addEvent(*action.Event)
+		if err = m.Engine.Remove(ctx, action.Name); err == nil && action.Event != nil {
+			b.inbox.addEvent(*action.Event)
 		}
 	case lifecycle.RemoveVolumes:
-		all, _ := pod.VolumeNames(s.setup.Job, spec.Replica{Role: action.ID.Role, Index: action.ID.Index}, action.Scratch)
-		return s.removeVolumes(ctx, all)
+		all, _ := pod.VolumeNames(b.setup.Job, spec.Replica{Role: action.ID.Role, Index: action.ID.Index}, action.Scratch)
+		return b.removeVolumes(ctx, m, all)
 	case lifecycle.Release:
-		return s.release(ctx)
-	}
-	return err
-}
-
-func (s *supervisor) release(ctx context.Context) (err error) {
-	if s.setup.Options.Keep && s.record.Run.Verdict != nil {
-		err = s.keep(ctx)
-	} else if err = s.engine.RemoveRun(ctx, s.id); err == nil || errors.Is(err, engine.ErrLeftover) {
-		err = cmp.Or(os.RemoveAll(s.Dir.Engine(s.id)), err)
-	}
-	if errors.Is(err, engine.ErrLeftover) {
-		s.inbox.addEvent(store.Event{Reason: "NetworkLeft", Message: err.Error(), Warning: true})
-	} else if err != nil {
-		return err
-	}
-	s.inbox.update(func(seen *lifecycle.Observed) { seen.Released = true })
-	return nil
-}
-
-// keep removes all but the stopped containers and their volumes.
-func (s *supervisor) keep(ctx context.Context) error {
-	if s.setup.Local.Isolated {
-		return s.engine.RemoveNetwork(ctx, s.id)
-	}
-	// With no holder to end them, memory volumes would leave Secrets on the disk.
-	var err error
-	for _, r := range s.record.Replicas {
-		_, memory := pod.VolumeNames(s.setup.Job, spec.Replica{Role: r.Role, Index: r.Index}, r.Scratch)
-		err = errors.Join(err, s.removeVolumes(ctx, memory))
-	}
-	return err
-}
-
-func (s *supervisor) removeVolumes(ctx context.Context, names []string) (err error) {
-	for _, name := range names {
-		err = errors.Join(err, s.engine.RemoveVolume(ctx, s.id, name))
+		return b.release(ctx, m)
 	}
 	return err
 }

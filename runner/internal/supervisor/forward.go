@@ -26,7 +26,7 @@ func (s *supervisor) forwardPorts(ctx context.Context) {
 			key := id.Name() + ":" + strconv.Itoa(p.Local)
 			listener, listening := s.forwarded[key]
 			if running := a.State == store.AttemptRunning; running && !listening {
-				s.forwarded[key] = s.forward(ctx, id.Name(), s.realPort(id.Role, p), p.Local)
+				s.forwarded[key] = s.forward(ctx, s.machineOf(id), id.Name(), s.realPort(id.Role, p), p.Local)
 			} else if !running && listener != nil {
 				_ = listener.Close()
 				delete(s.forwarded, key)
@@ -46,8 +46,8 @@ func (s *supervisor) realPort(role string, p pod.PublishedPort) int {
 }
 
 // forward returns nil if it doesn't listen.
-func (s *supervisor) forward(ctx context.Context, container string, port, local int) net.Listener {
-	if port == local {
+func (s *supervisor) forward(ctx context.Context, m *machine, container string, port, local int) net.Listener {
+	if port == local && m.ID == "" {
 		return nil // the program itself listens there
 	}
 	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(local)))
@@ -63,7 +63,7 @@ func (s *supervisor) forward(ctx context.Context, container string, port, local 
 			}
 			go func() {
 				defer client.Close()
-				if server, err := s.engine.Dial(ctx, container, port); err == nil {
+				if server, err := m.Engine.Dial(ctx, container, port); err == nil {
 					defer server.Close()
 					go relay(server, client)
 					relay(client, server)

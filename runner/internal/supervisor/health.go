@@ -33,15 +33,15 @@ func (s *supervisor) monitorHealth(ctx context.Context) {
 
 // stop sends the stop signal, after the preStop hook if there is one.
 func (s *supervisor) stop(ctx context.Context, action lifecycle.Action) error {
-	target := s.target(action.ID)
+	target, eng := s.target(action.ID), s.machine(action.Machine).Engine
 	if target.Slot.PreStop() == nil {
-		return s.engine.Stop(ctx, action.Name)
+		return eng.Stop(ctx, action.Name)
 	}
 	go func() {
 		hookCtx, cancel := context.WithDeadline(ctx, action.KillAt.Add(-lifecycle.GraceAfterHook))
 		defer cancel()
 		target.PreStop(hookCtx)
-		_ = s.engine.Stop(ctx, action.Name) // the kill follows in any case
+		_ = eng.Stop(ctx, action.Name) // the kill follows in any case
 	}()
 	return nil
 }
@@ -49,7 +49,7 @@ func (s *supervisor) stop(ctx context.Context, action lifecycle.Action) error {
 func (s *supervisor) target(id engine.ID) health.Target {
 	slots := pod.Slots(s.setup.Job, s.setup.Job.Role(id.Role), s.setup.Local.Isolated)
 	return health.Target{
-		Engine: s.engine,
+		Engine: s.machineOf(id).Engine,
 		Name:   id.Name(),
 		Slot:   slots[slices.IndexFunc(slots, func(slot pod.Slot) bool { return slot.Name == id.Container })],
 		Warn:   func(reason, message string) { s.warn(id, reason, message) },

@@ -21,7 +21,7 @@ type inbox struct {
 func newInbox() *inbox {
 	return &inbox{
 		woken: make(chan struct{}, 1),
-		seen:  lifecycle.Observed{Logged: map[string]bool{}, Health: map[string]lifecycle.Health{}},
+		seen:  lifecycle.Observed{Logged: map[string]bool{}, Released: map[string]bool{}, Health: map[string]lifecycle.Health{}},
 	}
 }
 
@@ -54,7 +54,7 @@ func (in *inbox) read(desire store.Desire) lifecycle.Observed {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	seen := in.seen
-	seen.Desire, seen.Logged, seen.Health = desire, maps.Clone(seen.Logged), maps.Clone(seen.Health)
+	seen.Desire, seen.Logged, seen.Health, seen.Released = desire, maps.Clone(seen.Logged), maps.Clone(seen.Health), maps.Clone(seen.Released)
 	return seen
 }
 

@@ -20,15 +20,19 @@ const (
 )
 
 // followLogs begins to store the output of each started container that isn't followed yet.
-func (s *supervisor) followLogs(ctx context.Context, snapshot *engine.Snapshot) {
-	exists := map[string]bool{}
-	for _, c := range snapshot.Containers {
-		exists[c.Name] = true
+func (s *supervisor) followLogs(ctx context.Context, snapshots map[string]engine.Snapshot) {
+	started := map[string]engine.Status{}
+	for _, snapshot := range snapshots {
+		for _, c := range snapshot.Containers {
+			if c.State != engine.Created && !s.followed[c.Name] {
+				started[c.Name] = c
+			}
+		}
 	}
 	for id, a := range s.attempts {
-		if name := id.Name(); a.Started() && exists[name] && !s.followed[name] {
-			s.followed[name] = true
-			go s.storeLogs(ctx, id, a.Reason != lifecycle.ReasonStartError && id.Container != engine.Holder)
+		if c, found := started[id.Name()]; found && a.State != store.AttemptAbandoned {
+			s.followed[c.Name] = true
+			go s.storeLogs(ctx, s.machineOf(id).Engine, id, c.StartError == "" && id.Container != engine.Holder)
 		}
 	}
 }
@@ -45,11 +49,11 @@ func (s *supervisor) attempts(yield func(engine.ID, *store.Attempt) bool) {
 	}
 }
 
-func (s *supervisor) storeLogs(ctx context.Context, id engine.ID, mayPrint bool) {
+func (s *supervisor) storeLogs(ctx context.Context, eng engine.Engine, id engine.ID, mayPrint bool) {
 	var streams errgroup.Group
 	if mayPrint {
-		streams.Go(func() error { return s.storeStream(ctx, id, engine.Stdout) })
-		streams.Go(func() error { return s.storeStream(ctx, id, engine.Stderr) })
+		streams.Go(func() error { return s.storeStream(ctx, eng, id, engine.Stdout) })
+		streams.Go(func() error { return s.storeStream(ctx, eng, id, engine.Stderr) })
 	}
 	if err := streams.Wait(); err != nil {
 		s.warn(id, "LogsIncomplete", "its output could not all be stored: "+err.Error())
@@ -59,7 +63,7 @@ func (s *supervisor) storeLogs(ctx context.Context, id engine.ID, mayPrint bool)
 
 // storeStream copies one stream to its file, resuming after each break from
 // where the file ends, so that no frame is lost or doubled.
-func (s *supervisor) storeStream(ctx context.Context, id engine.ID, stream engine.Stream) (err error) {
+func (s *supervisor) storeStream(ctx context.Context, eng engine.Engine, id engine.ID, stream engine.Stream) (err error) {
 	file, err := logfile.Append(s.Dir.Log(id, stream))
 	if err != nil {
 		return err
@@ -73,7 +77,7 @@ func (s *supervisor) storeStream(ctx context.Context, id engine.ID, stream engin
 	for failures := 0; ; time.Sleep(logRetryPause) {
 		since, stored := file.Last()
 		var writeErr error
-		err := s.engine.Logs(ctx, id.Name(), stream, since, func(at time.Time, frame []byte) error {
+		err := eng.Logs(ctx, id.Name(), stream, since, func(at time.Time, frame []byte) error {
 			if stored > 0 && at.Equal(since) {
 				stored--
 				return nil

@@ -43,9 +43,9 @@ func (s *supervisor) redact(seen *lifecycle.Observed) {
 		health.Message = hide(health.Message)
 		seen.Health[name] = health
 	}
-	if seen.Snapshot != nil {
-		for i := range seen.Snapshot.Containers {
-			c := &seen.Snapshot.Containers[i]
+	for _, snapshot := range seen.Snapshots {
+		for i := range snapshot.Containers {
+			c := &snapshot.Containers[i]
 			c.Message, c.StartError = hide(c.Message), hide(c.StartError)
 		}
 	}

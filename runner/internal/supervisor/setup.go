@@ -2,12 +2,14 @@ package supervisor
 
 import (
 	"encoding/json"
-	"errors"
 	"os"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/tfrun/tfrun/runner/internal/claim"
 	"github.com/tfrun/tfrun/runner/internal/lifecycle"
 	"github.com/tfrun/tfrun/runner/internal/node"
 	"github.com/tfrun/tfrun/runner/internal/pod"
@@ -28,12 +30,22 @@ type Setup struct {
 
 	Options lifecycle.Options `json:"options"`
 	Local   pod.Local         `json:"local"`
-	Engine  node.Engine       `json:"engine"`
-	Nodes   []scheduler.Node  `json:"nodes"`
+	// Machines are those of the Nodes.
+	Machines []node.Machine   `json:"machines"`
+	Nodes    []scheduler.Node `json:"nodes"`
+	// NodeList says that the nodes' labels and taints count.
+	NodeList bool `json:"nodeList,omitempty"`
 	// HostNetwork gives each replica a reserved port instead of an address.
 	HostNetwork bool `json:"hostNetwork,omitempty"`
-	// Boot is the machine's boot id.
-	Boot string `json:"boot,omitempty"`
+	// NodeTimeout is how long an engine may be away before the job fails. Zero means five minutes.
+	NodeTimeout time.Duration `json:"nodeTimeout,omitempty"`
+
+	Priority    int         `json:"priority,omitempty"`
+	Preempt     bool        `json:"preempt,omitempty"`
+	UseBusyGPUs bool        `json:"useBusyGPUs,omitempty"`
+	Owner       claim.Owner `json:"owner"`
+	// Artifacts is the directory for the run's report, if one is wanted.
+	Artifacts string `json:"artifacts,omitempty"`
 }
 
 // Secrets are the part of a setup that never enters the store.
@@ -51,19 +63,51 @@ func (s *Setup) Lifecycle() lifecycle.Job {
 
 // Gang is the job as the scheduler sees it.
 func (s *Setup) Gang(id string) scheduler.Gang {
-	gang := scheduler.Gang{ID: id, Name: s.Job.Name, Namespace: s.Job.Namespace, Nodes: s.Nodes, GPUShare: s.Local.GPUShare}
+	gang := scheduler.Gang{
+		ID: id, Name: s.Job.Name, Namespace: s.Job.Namespace, Nodes: s.Nodes,
+		Priority: s.Priority, Preempt: s.Preempt, UseBusyGPUs: s.UseBusyGPUs, GPUShare: s.Local.GPUShare,
+	}
 	for _, role := range s.Job.Roles {
-		requests := scheduler.Resources{}
+		task := scheduler.Task{Requests: scheduler.Resources{}}
 		for name, amount := range role.Requests() {
-			if requests[string(name)] = amount.Value(); name == corev1.ResourceCPU {
-				requests[scheduler.CPU] = amount.MilliValue()
+			if task.Requests[string(name)] = amount.Value(); name == corev1.ResourceCPU {
+				task.Requests[scheduler.CPU] = amount.MilliValue()
 			}
 		}
+		if pod := role.Template.Spec; s.NodeList {
+			task.Rules = &scheduler.Rules{NodeSelector: pod.NodeSelector, Affinity: pod.Affinity, Tolerations: pod.Tolerations}
+		}
 		for index := range role.Replicas {
-			gang.Tasks = append(gang.Tasks, scheduler.Task{Name: spec.Replica{Role: role.Name, Index: index}.String(), Requests: requests})
+			replica := spec.Replica{Role: role.Name, Index: index}
+			task.Name, task.Labels = replica.String(), s.Job.PodLabels(replica)
+			gang.Tasks = append(gang.Tasks, task)
 		}
 	}
 	return gang
+}
+
+// WantsGPUs reports whether any replica asks for one.
+func (s *Setup) WantsGPUs() bool {
+	return slices.ContainsFunc(s.Job.Roles, func(role spec.Role) bool {
+		gpus := role.Requests()[spec.ResourceGPU]
+		return role.Replicas > 0 && !gpus.IsZero()
+	})
+}
+
+// EngineKind is that of every machine's engine.
+func (s *Setup) EngineKind() string { return s.Machines[0].Engine.Kind }
+
+// Connect opens every machine of the run.
+func (s *Setup) Connect(dir string, environ []string) ([]*node.Conn, error) {
+	var conns []*node.Conn
+	for _, m := range s.Machines {
+		conn, err := m.Connect(dir, environ)
+		if err != nil {
+			return nil, err
+		}
+		conns = append(conns, conn)
+	}
+	return conns, nil
 }
 
 // Pods describes the containers of a run that has been placed.
@@ -86,13 +130,9 @@ func writeSecrets(dir statedir.Dir, id string, secrets Secrets) error {
 	return os.WriteFile(dir.Secrets(id), data, 0o600)
 }
 
-// readSecrets finds none after the verdict, when none are needed.
 func readSecrets(dir statedir.Dir, id string) (Secrets, error) {
 	var secrets Secrets
 	data, err := os.ReadFile(dir.Secrets(id))
-	if errors.Is(err, os.ErrNotExist) {
-		return secrets, nil
-	}
 	if err == nil {
 		err = json.Unmarshal(data, &secrets)
 	}

@@ -1,18 +1,16 @@
 package supervisor
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"slices"
-	"strconv"
 	"syscall"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/tfrun/tfrun/runner/internal/lifecycle"
+	"github.com/tfrun/tfrun/runner/internal/node"
 	"github.com/tfrun/tfrun/runner/internal/statedir"
 	"github.com/tfrun/tfrun/store"
 )
@@ -36,16 +34,24 @@ func NewHome(dir string) Home {
 
 // Submit records a new run and starts its supervisor. The lock is taken first,
 // so that nobody sees the run as an orphan. If check fails, in the same
-// transaction, nothing is recorded.
-func (h Home) Submit(id string, setup *Setup, secrets Secrets, notes []store.Event, check func(*store.Tx) error) error {
+// transaction, nothing is recorded. With attend, the supervisor can tell when this process ends.
+func (h Home) Submit(id string, setup *Setup, secrets Secrets, notes []store.Event, attend bool, check func(*store.Tx) error) error {
 	lock, err := h.Dir.Lock(id)
 	if err != nil {
 		return h.unwritable(err)
 	}
 	defer lock.Close()
 
-	step := lifecycle.Submit(setup.Lifecycle(), id, time.Now().UTC())
-	if err = h.unwritable(writeSecrets(h.Dir, id, secrets)); err == nil {
+	step := lifecycle.Submit(setup.Lifecycle(), id, now())
+	step.Record.Run.Host, step.Record.Run.Boot = node.Hostname(), node.BootID()
+	err = json.NewEncoder(lock).Encode(Label{ID: id, Name: setup.Job.Name, Namespace: setup.Job.Namespace, Machines: setup.Machines})
+	if err == nil {
+		err = writeSecrets(h.Dir, id, secrets)
+	}
+	if err == nil && attend {
+		err = h.Dir.Attend(id)
+	}
+	if err = h.unwritable(err); err == nil {
 		err = h.Store.Update(func(tx *store.Tx) error {
 			if err := check(tx); err != nil {
 				return err
@@ -60,6 +66,31 @@ func (h Home) Submit(id string, setup *Setup, secrets Secrets, notes []store.Eve
 	return h.spawn(id, lock)
 }
 
+// Label is kept in a live run's lock file, so that its containers can be
+// found when the store can't be read.
+type Label struct {
+	ID        string         `json:"id"`
+	Name      string         `json:"name"`
+	Namespace string         `json:"namespace"`
+	Machines  []node.Machine `json:"machines"`
+}
+
+// Labels lists those that can be read.
+func (h Home) Labels() []Label {
+	var labels []Label
+	for _, id := range h.Dir.Locked() {
+		var label Label
+		if data, err := os.ReadFile(h.Dir.LockPath(id)); err == nil && json.Unmarshal(data, &label) == nil {
+			labels = append(labels, label)
+		}
+	}
+	return labels
+}
+
+// Elsewhere reports whether a run was submitted on another machine, which shares
+// this state directory. A container has a host name of its own, but not a boot.
+func Elsewhere(run store.Run) bool { return run.Boot != node.BootID() && run.Host != node.Hostname() }
+
 // Adoption is what Adopt found.
 type Adoption int
 
@@ -72,7 +103,15 @@ const (
 
 // Adopt starts a supervisor for a live run that has none, and tidies up after
 // one that isn't live.
-func (h Home) Adopt(id string) (Adoption, error) {
+func (h Home) Adopt(id string) (Adoption, error) { return h.adopt(id, h.spawn) }
+
+// Supervised reports whether a run has a supervisor. It starts none, but tidies up as Adopt does.
+func (h Home) Supervised(id string) bool {
+	outcome, err := h.adopt(id, func(string, *os.File) error { return nil })
+	return outcome == Supervised && err == nil
+}
+
+func (h Home) adopt(id string, spawn func(id string, lock *os.File) error) (Adoption, error) {
 	lock, err := h.Dir.Lock(id)
 	if errors.Is(err, statedir.ErrHeld) {
 		return Supervised, nil
@@ -83,8 +122,11 @@ func (h Home) Adopt(id string) (Adoption, error) {
 	defer lock.Close()
 
 	var run store.Run
+	var desire store.Desire
 	err = h.Store.View(func(tx *store.Tx) (err error) {
-		run, err = tx.Run(id)
+		if run, err = tx.Run(id); err == nil {
+			desire, err = tx.Desire(id)
+		}
 		return err
 	})
 	switch {
@@ -93,8 +135,10 @@ func (h Home) Adopt(id string) (Adoption, error) {
 		return Retired, nil
 	case err != nil:
 		return Supervised, err
+	case Elsewhere(run) && (desire.Cancel == nil || !desire.Cancel.Abandon):
+		return Supervised, fmt.Errorf("run %s belongs to the machine %s, which shares the state directory %s. Use tfrun there, or give the run up with `tfrun down --force %[1]s`", id, run.Host, h.Dir)
 	}
-	return Adopted, h.spawn(id, lock)
+	return Adopted, spawn(id, lock)
 }
 
 // AdoptAll does Adopt for every run that may need it.
@@ -151,23 +195,4 @@ func (h Home) unwritable(err error) error {
 		return nil
 	}
 	return fmt.Errorf("can't write in the state directory %s: %w. Make it writable and free some space, or use another --state-dir", h.Dir, err)
-}
-
-// sealDescriptors keeps the lock from children, and closes what the submitter's
-// caller leaked, such as a CI runner's pipe, which would otherwise never end.
-func sealDescriptors(keep ...int) {
-	entries, _ := os.ReadDir("/dev/fd")
-	for _, entry := range entries {
-		fd, err := strconv.Atoi(entry.Name())
-		if err != nil || fd <= syscall.Stderr || slices.Contains(keep, fd) {
-			continue
-		}
-		// Whatever this process opened itself is close-on-exec.
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
-			_ = syscall.Close(fd)
-		}
-	}
-	for _, fd := range keep {
-		syscall.CloseOnExec(fd)
-	}
 }

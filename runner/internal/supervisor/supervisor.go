@@ -2,7 +2,7 @@
 // process of its own.
 //
 // It keeps nothing in memory that matters: a new supervisor carries on from the
-// store and the engine, through the same loop.
+// store and the engines, through the same loop.
 package supervisor
 
 import (
@@ -12,12 +12,15 @@ import (
 	"net"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
-	"github.com/tfrun/tfrun/runner/internal/engine"
-	"github.com/tfrun/tfrun/runner/internal/exitcode"
+	"github.com/tfrun/tfrun/runner/internal/inherited"
+	"github.com/tfrun/tfrun/runner/internal/killpoint"
 	"github.com/tfrun/tfrun/runner/internal/lifecycle"
+	"github.com/tfrun/tfrun/runner/internal/node"
 	"github.com/tfrun/tfrun/store"
 )
 
@@ -34,84 +37,87 @@ type supervisor struct {
 	setup    *Setup
 	secrets  Secrets
 	redactor *strings.Replacer
-	engine   engine.Engine
+	machines []*machine
 	record   store.Record
 	desire   store.Desire
 	inbox    *inbox
+	// deserted is set once the command that started an ephemeral run has ended.
+	deserted atomic.Bool
 
-	// setups are those of the other queued runs.
-	setups map[string]*Setup
-	// followed and monitored are by container name.
+	gangs     Gangs
+	adoptedAt time.Time
+	// followed and monitored are by container name, and forwarded by that and a local port.
 	followed  map[string]bool
 	monitored map[string]context.CancelFunc
-	// forwarded is by container name and local port.
 	forwarded map[string]net.Listener
 	// tried has the time of each recent action, so that none is repeated in a spin.
 	tried map[actionKey]time.Time
-	trouble
 }
 
-// Main is the whole of a supervisor process. Its arguments are the state
-// directory and the run's id.
-func Main(args []string) int {
-	if len(args) != 2 {
-		log.Print("a supervisor is started by tfrun itself")
-		return exitcode.BadInput
-	}
-	sealDescriptors(lockFD)
+// Run is the whole of a supervisor process, which was given the run's lock.
+func (h Home) Run(ctx context.Context, id string) error {
+	inherited.Seal(lockFD)
 	s := &supervisor{
-		Home: NewHome(args[0]), id: args[1], inbox: newInbox(),
-		setups: map[string]*Setup{}, followed: map[string]bool{}, forwarded: map[string]net.Listener{},
-		monitored: map[string]context.CancelFunc{}, tried: map[actionKey]time.Time{},
+		Home: h, id: id, inbox: newInbox(), gangs: Gangs{}, tried: map[actionKey]time.Time{},
+		followed: map[string]bool{}, monitored: map[string]context.CancelFunc{}, forwarded: map[string]net.Listener{},
 	}
-	if err := s.run(context.Background()); err != nil {
-		log.Print(err)
-		return exitcode.Fault
-	}
-	return exitcode.Succeeded
-}
-
-func (s *supervisor) run(ctx context.Context) error {
-	if err := s.load(); err != nil {
+	if err := s.load(ctx); err != nil {
 		return err
 	}
-	defer s.engine.Close()
-	go s.engine.Watch(ctx, s.id, s.inbox.wake)
+	defer s.eachMachine(func(m *machine) { m.Close() })
 
+	var lastError string
 	for s.record.Run.Live() {
-		err := s.pass(ctx)
-		switch {
-		case errors.Is(err, store.ErrNotFound):
-			// The state directory was deleted. Nobody else knows of these containers.
-			return errors.Join(err, s.engine.RemoveRun(ctx, s.id))
+		switch err := s.pass(ctx); {
+		case errors.Is(err, store.ErrNotFound), errors.Is(err, store.ErrUnusable) && s.setup.Options.Ephemeral:
+			// With its store gone, nobody else would ever remove these containers.
+			return errors.Join(err, s.tryEachMachine(func(m *machine) error { return m.Engine.RemoveRun(ctx, s.id) }))
 		case errors.Is(err, store.ErrUnusable):
-			return err
+			return err // a store that is restored, or a newer tfrun, can still adopt the run
 		case err != nil:
 			// A full disk or a locked store may pass, and is no reason to stop training.
-			s.logOnce(err)
+			if err.Error() != lastError {
+				log.Print(err)
+			}
+			lastError = err.Error()
 			time.Sleep(tick)
 		}
-		if s.record.Run.Finished && s.gaveUp() {
+		// What is left on a lost machine is for a later command's supervisor.
+		if givenUp := s.givenUp(); s.record.Run.Finished && !slices.ContainsFunc(s.machines, func(m *machine) bool { return s.holds(m) && !givenUp[m.ID] }) {
 			break
 		}
 	}
 	return nil
 }
 
-func (s *supervisor) load() error {
+func (s *supervisor) load(ctx context.Context) error {
+	var holdings []store.Holding
 	err := s.Store.View(func(tx *store.Tx) (err error) {
-		s.record, err = tx.Record(s.id)
+		if s.record, err = tx.Record(s.id); err == nil {
+			holdings, err = tx.Holdings(s.id)
+		}
 		return errors.Join(err, tx.Setup(s.id, &s.setup))
 	})
 	if err != nil {
 		return err
 	}
-	if s.secrets, err = readSecrets(s.Dir, s.id); err != nil {
+	if s.secrets, err = readSecrets(s.Dir, s.id); err != nil && s.record.Run.Verdict == nil {
 		s.inbox.fail("SecretsLost", "the run's secrets can't be read: "+err.Error())
 	}
 	s.redactor = s.secrets.redactor()
-	s.checkBoot()
-	s.engine, err = s.setup.Engine.Open(s.Dir.Engine(s.id), s.secrets.Environ)
+	if boot := node.BootID(); boot != "" && boot != s.record.Run.Boot {
+		s.inbox.fail("NodeLost", "the machine was restarted before the job ended. The training itself did not fail: run it again")
+	}
+	if s.setup.Options.Ephemeral {
+		s.watchSubmitter()
+	}
+
+	conns, err := s.setup.Connect(s.Dir.Engine(s.id), s.secrets.Environ)
+	for _, conn := range conns {
+		s.machines = append(s.machines, &machine{Conn: conn, mayHaveClaim: true})
+		go conn.Engine.Watch(ctx, s.id, s.inbox.wake)
+	}
+	s.setClaims(holdings)
 	return err
 }
 
@@ -122,80 +128,31 @@ func (s *supervisor) pass(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.redact(&seen)
 	step := lifecycle.Next(s.setup.Lifecycle(), s.record, seen, now())
-	changed, err := s.commit(step)
+	again, err := s.commit(step)
+	// Output is stored even while the store can't be written.
+	s.followLogs(ctx, seen.Snapshots)
 	if err != nil {
 		return err
 	}
-	if seen.Snapshot != nil {
-		s.followLogs(ctx, seen.Snapshot)
-		s.monitorHealth(ctx)
-		s.forwardPorts(ctx)
-	}
+	s.monitorHealth(ctx)
+	s.forwardPorts(ctx)
+	again = s.act(ctx, step.Actions) || again
 
-	acted := s.act(ctx, step.Actions)
-	if s.record.Run.Phase == store.Queued {
-		if err := s.schedule(); err != nil {
+	wait := tick
+	if s.record.Run.Phase == store.Queued && !again {
+		wait = claimsLifetime
+		if again, err = s.schedule(ctx); err != nil {
 			return err
 		}
-		acted = s.record.Run.Admitted
 	}
-	if !acted && !changed {
-		s.sleep(stamp, step.Wake)
+	if !step.Wake.IsZero() {
+		wait = min(wait, time.Until(step.Wake))
+	}
+	if !again && !s.record.Run.Finished {
+		s.sleep(stamp, wait)
 	}
 	return nil
-}
-
-func (s *supervisor) observe(ctx context.Context) (lifecycle.Observed, error) {
-	if err := s.readDesire(); err != nil {
-		return lifecycle.Observed{}, err
-	}
-	if !s.record.Run.Admitted {
-		return s.inbox.read(s.desire), nil
-	}
-	if err := s.prepare(ctx); err != nil {
-		return lifecycle.Observed{}, err
-	}
-	// The inbox is read first, so that it tells of nothing newer than the snapshot.
-	seen := s.inbox.read(s.desire)
-	snapshot, err := s.engine.List(ctx, s.id)
-	s.noteAnswer(err)
-	if err == nil && s.prepared() {
-		seen.Snapshot = &snapshot
-	}
-	seen.GaveUp = s.gaveUp()
-	return seen, nil
-}
-
-func (s *supervisor) readDesire() error {
-	return s.Store.View(func(tx *store.Tx) (err error) {
-		if _, err := tx.Run(s.id); err != nil {
-			return err
-		}
-		s.desire, err = tx.Desire(s.id)
-		return err
-	})
-}
-
-// prepare makes the network of an admitted run.
-func (s *supervisor) prepare(ctx context.Context) error {
-	if s.prepared() {
-		return nil
-	}
-	subnet, err := s.engine.CreateNetwork(ctx, s.id, len(s.record.Replicas))
-	if err != nil {
-		s.engineFailed("can't create the run's network", err)
-		return nil
-	}
-	next := s.record
-	next.Run.Subnet = subnet
-	_, err = s.commit(lifecycle.Step{Record: next})
-	return err
-}
-
-func (s *supervisor) prepared() bool {
-	return s.setup.HostNetwork || s.record.Run.Subnet.IsValid() || s.record.Run.Verdict != nil || s.desire.Cancel != nil
 }
 
 // commit stores a step, with the events that wait in the inbox, if there is anything new.
@@ -208,13 +165,7 @@ func (s *supervisor) commit(step lifecycle.Step) (changed bool, err error) {
 	if len(step.Events) == 0 && reflect.DeepEqual(step.Record, s.record) {
 		return false, nil
 	}
-	err = s.Store.Update(func(tx *store.Tx) error {
-		if _, err := tx.Run(s.id); err != nil {
-			return err
-		}
-		return tx.Save(&step.Record, step.Events)
-	})
-	if err != nil {
+	if err = s.update(func(tx *store.Tx) error { return tx.Save(&step.Record, step.Events) }); err != nil {
 		return false, err
 	}
 	s.inbox.dropEvents(len(waiting))
@@ -224,12 +175,22 @@ func (s *supervisor) commit(step lifecycle.Step) (changed bool, err error) {
 	return true, nil
 }
 
-// sleep waits for news: from the engine, a goroutine or the store, or until it is time.
-func (s *supervisor) sleep(stamp int64, wake time.Time) {
-	wait := tick
-	if !wake.IsZero() {
-		wait = min(wait, time.Until(wake))
+// update writes to the store, unless the run is no longer in it.
+func (s *supervisor) update(write func(*store.Tx) error) error {
+	defer killpoint.Around("store")()
+	if _, err := os.Stat(s.Dir.Store()); errors.Is(err, os.ErrNotExist) {
+		return store.ErrNotFound
 	}
+	return s.Store.Update(func(tx *store.Tx) error {
+		if _, err := tx.Run(s.id); err != nil {
+			return err
+		}
+		return write(tx)
+	})
+}
+
+// sleep waits for news, from an engine, a goroutine or the store, but no longer than wait.
+func (s *supervisor) sleep(stamp int64, wait time.Duration) {
 	timeout, glances := time.After(wait), time.NewTicker(glance)
 	defer glances.Stop()
 	for {

@@ -1,0 +1,123 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/tfrun/tfrun/runner/internal/claim"
+	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/exitcode"
+	"github.com/tfrun/tfrun/runner/internal/node"
+	"github.com/tfrun/tfrun/runner/internal/supervisor"
+	"github.com/tfrun/tfrun/store"
+)
+
+// Down cancels a run in any state, and returns its id once it holds nothing.
+// With force, it kills at once and gives up on a node that doesn't answer.
+func (r *Runner) Down(ctx context.Context, job string, force bool) (string, error) {
+	c := Cancellation{Why: "`tfrun down` was called", Kill: force, Abandon: force}
+	id, err := r.Find(job)
+	if err == nil {
+		var run stored
+		if run, err = r.load(id); err == nil && run.Run.Live() {
+			err = r.Cancel(id, c)
+		}
+	}
+	switch {
+	case err == nil:
+		return id, r.awaitRelease(ctx, id)
+	case exitcode.Of(err) == exitcode.Fault:
+		return "", r.downWithoutStore(ctx, job, err)
+	}
+	return "", err
+}
+
+func (r *Runner) awaitRelease(ctx context.Context, id string) error {
+	if err := r.Follow(ctx, id, Watch{UntilEnd: true}); err != nil {
+		return err
+	}
+	run, err := r.load(id)
+	if err != nil || !run.Run.Admitted {
+		return err
+	}
+	// It may have ended long ago, and its engine may be back.
+	if _, err := r.home.Adopt(id); err != nil {
+		return err
+	}
+	r.awaitSupervisor(ctx, id)
+	if run, err = r.load(id); err != nil || !run.Run.Admitted {
+		return err
+	}
+	return fmt.Errorf("run %s has ended, but its engine could not remove what it left (`tfrun events %[1]s` says why). Every later tfrun command tries again; `tfrun down --force %[1]s` gives up", id)
+}
+
+// downWithoutStore still removes a job's containers when the store can't be read or written.
+func (r *Runner) downWithoutStore(ctx context.Context, job string, cause error) error {
+	errs := []error{cause}
+	for _, label := range r.home.Labels() {
+		if !slices.Contains([]string{label.ID, label.Name, label.Namespace + "/" + label.Name}, job) {
+			continue
+		}
+		conns, err := (&supervisor.Setup{Machines: label.Machines}).Connect(r.home.Dir.Engine(label.ID), nil)
+		fleet := node.Fleet{Conns: conns}
+		if err == nil {
+			err = fleet.Each(func(conn *node.Conn) error { return claim.Evict(ctx, conn.Engine, label.ID) })
+		}
+		fleet.Close()
+		if err != nil {
+			errs = append(errs, fmt.Errorf("nor could the containers of run %s be removed: %w", label.ID, err))
+		} else {
+			errs = append(errs, fmt.Errorf("the containers of run %s were removed all the same", label.ID))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+var runID = regexp.MustCompile(`^[0-9][a-z0-9]*$`)
+
+// Evict removes a run of another store from the engines. It reports whether
+// the job is the id of one; a run of this store is not.
+func (r *Runner) Evict(ctx context.Context, job string, where Where) (bool, error) {
+	err := r.home.Store.View(func(tx *store.Tx) error {
+		run, err := tx.Run(job)
+		if err == nil && run.Abandoned {
+			return store.ErrNotFound
+		}
+		return err
+	})
+	if err == nil || !runID.MatchString(job) || slices.ContainsFunc(r.home.Labels(), func(l supervisor.Label) bool { return l.ID == job }) {
+		return false, nil
+	}
+	fleet, err := survey(ctx, where)
+	if err != nil {
+		return false, err
+	}
+	defer fleet.Close()
+
+	var holders []*node.Conn
+	for _, conn := range fleet.Conns {
+		claims, err1 := conn.Engine.Claims(ctx)
+		snapshot, err2 := conn.Engine.List(ctx, job)
+		if err := errors.Join(err1, err2); err != nil {
+			return false, err
+		}
+		if len(snapshot.Containers) > 0 || slices.ContainsFunc(claims, func(c engine.Claim) bool { return c.Run == job }) {
+			holders = append(holders, conn)
+		}
+	}
+	if len(holders) > 0 && !fleet.Info.Isolated {
+		return false, badInput("run %s is another store's processes, which only their owner can end. Use that --state-dir, as that user", job)
+	}
+	return len(holders) > 0, (&node.Fleet{Conns: holders}).Each(func(conn *node.Conn) error { return claim.Evict(ctx, conn.Engine, job) })
+}
+
+func survey(ctx context.Context, where Where) (*node.Fleet, error) {
+	q, err := where.query()
+	if err != nil {
+		return nil, err
+	}
+	return node.Survey(ctx, q)
+}
