@@ -38,7 +38,7 @@ func explainNever(empty attempt) string {
 func explainWait(now attempt, empty *offer, holdings []Holding) string {
 	have := whenFree
 	if held := without(holdings, func(h Holding) bool { return h.Kind == awaited }); len(held) < len(holdings) {
-		if unqueued := now.demand.attempt(held); unqueued.fits() {
+		if unqueued := now.attempt(held); unqueued.fits() {
 			have = whenQueued
 		} else {
 			now = unqueued

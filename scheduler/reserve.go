@@ -27,7 +27,7 @@ func (o *offer) reserve(empty *offer) []Holding {
 	}
 	if slices.Max(blocked) > 0 && slices.Max(others) > 0 {
 		kept := o.reserveEverywhere(empty, blocked)
-		beside := o.demand.offer(slices.Concat(o.holdings, kept))
+		beside := o.offer(slices.Concat(o.holdings, kept))
 		if p := beside.packAll(others, fullEffort/8); p.missing == 0 {
 			return append(kept, beside.assign(p.picks, awaited)...)
 		}

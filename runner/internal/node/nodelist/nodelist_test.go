@@ -101,7 +101,7 @@ func TestProblems(t *testing.T) {
   - {key: k, effect: noschedule}
   - k=v:NoSchedule
   - {effect: NoExecute}
-- nmae: c
+- naem: c
 - name: d
   name: e`: {
 			`n:4: nodes[0].capcity: no such field; did you mean "capacity"?`,
@@ -121,7 +121,7 @@ func TestProblems(t *testing.T) {
 			`n:18: nodes[3].taints[0].effect: "noschedule" is not an effect; did you mean "NoSchedule"?`,
 			"n:19: nodes[3].taints[1]: must be a map",
 			`n:20: nodes[3].taints[2].key: "" is not a valid key`,
-			`n:21: nodes[4].nmae: no such field; did you mean "name"?`,
+			`n:21: nodes[4].naem: no such field; did you mean "name"?`,
 			"n:23: nodes[5].name: is also set on line 22",
 		},
 	} {
