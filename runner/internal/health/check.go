@@ -30,7 +30,7 @@ func (t Target) probe(ctx context.Context, probe *corev1.Probe) error {
 	var err error
 	switch {
 	case probe.Exec != nil:
-		err = t.exec(ctx, probe.Exec.Command)
+		err = t.exec(ctx, t.Slot.ProbeCommand(probe.Exec))
 	case probe.HTTPGet != nil:
 		err = t.httpGet(ctx, probe.HTTPGet, http.StatusBadRequest)
 	case probe.TCPSocket != nil:

@@ -66,6 +66,16 @@ func (e *environment) expandAll(texts []string) []string {
 	return expanded
 }
 
+// ProbeCommand expands an exec probe's command as the kubelet does: from the
+// values as they are written in env, so that one with valueFrom is empty.
+func (s Slot) ProbeCommand(probe *corev1.ExecAction) []string {
+	env := &environment{values: map[string]string{}}
+	for _, v := range s.Container.Env {
+		env.set(v.Name, v.Value)
+	}
+	return env.expandAll(probe.Command)
+}
+
 // Injected is what a replica's main container gets beyond its own variables.
 // A value that only a running pod has is described in words.
 func (g *Gang) Injected(r spec.Replica) map[string]string {
