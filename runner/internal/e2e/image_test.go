@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,11 +21,12 @@ func (f *fixture) buildImage(tag, lines string) {
 }
 
 // startRegistry serves images at an address of the test host's loopback, until stop is called.
-func (f *fixture) startRegistry(address string) (stop func()) {
+// Each setting is one more line of its configuration.
+func (f *fixture) startRegistry(address string, settings ...string) (stop func()) {
 	if _, err := exec.LookPath("docker-registry"); err != nil {
 		testhost.Unavailable(f.T, "a test registry needs docker-registry")
 	}
-	config := f.write("registry.yml", fmt.Sprintf("version: 0.1\nstorage: {filesystem: {rootdirectory: %q}}\nhttp: {addr: %q}\n", f.path("registry"), address))
+	config := f.write("registry.yml", fmt.Sprintf("version: 0.1\nstorage: {filesystem: {rootdirectory: %q}}\nhttp: {addr: %q}\n", f.path("registry"), address)+strings.Join(settings, "\n"))
 	server := f.launch(f.host.Command("setpriv", "--pdeathsig=KILL", "docker-registry", "serve", config))
 	server.prints("listening on")
 	return func() {
