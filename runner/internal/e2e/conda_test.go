@@ -4,10 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
-
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/tfrun/tfrun/runner/internal/testhost"
 )
@@ -35,31 +31,7 @@ func (f *fixture) upExample(manifest, prefix string) result {
 	dir := filepath.Dir(manifest)
 	f.buildCondaBase(f.matches(f.read(filepath.Join(dir, "Dockerfile")), `(?m)^FROM (\S+)`)[0], prefix)
 	f.docker("build", "--tag", f.matches(f.read(manifest), `image: (\S+)`)[0], dir)
-	return f.up(0, f.withHostPath(manifest, prefix))
-}
-
-// withHostPath reads a job of any kind, and mounts a directory in each of its containers, at the same path.
-func (f *fixture) withHostPath(file, dir string) *manifest {
-	type fields = map[string]any
-	add := func(to any, key string, item any) {
-		list, _ := to.(fields)[key].([]any)
-		to.(fields)[key] = append(list, item)
-	}
-	m := &manifest{}
-	f.must(yaml.Unmarshal([]byte(f.read(file)), &m.fields))
-	for key, roles := range m.fields["spec"].(fields) {
-		if !strings.HasSuffix(key, "ReplicaSpecs") {
-			continue
-		}
-		for _, role := range roles.(fields) {
-			pod := role.(fields)["template"].(fields)["spec"].(fields)
-			add(pod, "volumes", hostPath("conda", dir))
-			for _, container := range pod["containers"].([]any) {
-				add(container, "volumeMounts", corev1.VolumeMount{Name: "conda", MountPath: dir, ReadOnly: true})
-			}
-		}
-	}
-	return m
+	return f.run(0, "up", manifest, "--volume", prefix+":"+prefix+":ro")
 }
 
 // buildCondaBase adds to busybox all that a conda environment needs of a system: the C library.
@@ -75,5 +47,7 @@ func (f *fixture) buildCondaBase(tag, prefix string) {
 	for _, file := range files {
 		f.must(os.Chmod(f.write(filepath.Join("image/root", file), f.read(file)), 0o755))
 	}
+	// The environment already has what a Dockerfile would install.
+	f.must(os.Chmod(f.write("image/root/bin/pip", "#!/bin/sh\n"), 0o755))
 	f.buildImage(tag, "COPY root /\nENV PATH="+prefix+"/bin:/bin")
 }
