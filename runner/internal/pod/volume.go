@@ -81,7 +81,7 @@ func subPath(m corev1.VolumeMount, env *environment) (string, error) {
 	}
 	expanded := env.expand(m.SubPathExpr)
 	if !filepath.IsLocal(expanded) {
-		return "", fmt.Errorf("subPathExpr %q leads out of the volume; it must give a relative path without ..", m.SubPathExpr)
+		return "", fmt.Errorf("subPathExpr %q leads out of the volume; it must give a relative path with no .. in it", m.SubPathExpr)
 	}
 	return expanded, nil
 }
