@@ -35,13 +35,20 @@ type Engine interface {
 	Close() error
 }
 
-// Images finds and fetches images.
+// Images finds, fetches and copies images. An engine that is not Info.Isolated
+// has none: all but Image return errors.ErrUnsupported.
 type Images interface {
 	// Image looks a reference up locally. It returns ErrNotFound for one that is absent.
 	Image(ctx context.Context, ref string) (Image, error)
 	// Pull fetches an image. It tries each dockerConfig (the content of a
 	// config.json) that has a login for the registry, then the user's own.
 	Pull(ctx context.Context, ref string, dockerConfigs [][]byte, progress func(PullProgress)) error
+	// Export gives an image, without its names, as an archive for Import.
+	Export(ctx context.Context, id string) (io.ReadCloser, error)
+	// Import adds the image in an archive, and returns once it can be used.
+	Import(ctx context.Context, archive io.Reader) error
+	// Tag makes ref, which has no digest, a name of that image.
+	Tag(ctx context.Context, id, ref string) error
 }
 
 // Containers takes a container through its life.
@@ -100,12 +107,16 @@ var (
 type Info struct {
 	Version string
 	// Machine tells machines apart. It is empty for the one that tfrun runs on.
-	Machine     string
+	Machine string
+	// Arch is the processor's, as Go spells it: amd64, arm64.
+	Arch        string
 	CPUs        int
 	MemoryBytes int64
 	// Isolated says that containers have images, networks and limits of their
 	// own. Without it there is nothing to pull, no CreateNetwork and no holder.
 	Isolated bool
+	// HostNetworkOnly says that an isolated engine can't CreateNetwork. A warning says why.
+	HostNetworkOnly bool
 	// Warnings name what the engine can't enforce, such as memory limits.
 	Warnings []string
 }
@@ -117,6 +128,8 @@ type Image struct {
 	FromRegistry bool
 	// User is the image's own user, as its Dockerfile spelt it.
 	User string
+	// Size is that of its layers in bytes, and so roughly that of its Export.
+	Size int64
 }
 
 // PullProgress is the state of one pull, over all its layers.

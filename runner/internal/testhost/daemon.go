@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -88,7 +89,7 @@ func (h *Host) startDocker(flags ...string) (err error) {
 		"--data-root", filepath.Join(h.dir, "docker"),
 		"--containerd", containerdSocket,
 		"--cgroup-parent", "/" + h.cgroup(),
-	}, flags...)...)
+	}, slices.Concat(h.dockerFlags, flags)...)...)
 	if err != nil {
 		return err
 	}
@@ -96,7 +97,7 @@ func (h *Host) startDocker(flags ...string) (err error) {
 }
 
 func (h *Host) spawn(name string, args ...string) (*daemon, error) {
-	d := &daemon{log: filepath.Join(h.dir, name+".log"), done: make(chan struct{})}
+	d := &daemon{log: filepath.Join(h.dir, filepath.Base(name)+".log"), done: make(chan struct{})}
 	log, err := os.Create(d.log)
 	if err != nil {
 		return nil, err

@@ -3,7 +3,7 @@
 //
 // A host is a set of network, mount, UTS and PID namespaces, with its own
 // containerd and dockerd. It shares the machine's files, except /run and
-// /etc/docker, and has no route out.
+// /etc/docker, and has no route out. Cluster joins several in one network.
 package testhost
 
 import (
@@ -25,6 +25,8 @@ import (
 //go:embed host.sh
 var hostScript string
 
+const dirPrefix = "tfrun-testhost-"
+
 // Host is a running test host.
 type Host struct {
 	dir     string
@@ -32,6 +34,8 @@ type Host struct {
 	keeper  *exec.Cmd
 	leash   io.Closer // closing it ends the host, as the test binary's death does
 	dockerd *daemon
+	// dockerFlags are for every start of dockerd.
+	dockerFlags []string
 }
 
 var shared struct {
@@ -97,27 +101,50 @@ func (h *Host) inside(args ...string) *exec.Cmd {
 }
 
 func boot() (*Host, error) {
-	if runtime.GOOS != "linux" || os.Geteuid() != 0 {
-		return nil, fmt.Errorf("a Docker test host needs root on Linux")
+	h, err := newHost()
+	if err != nil {
+		return nil, err
 	}
-	for _, program := range []string{"dockerd", "containerd", "docker", "busybox", "unshare", "nsenter", "ip"} {
-		if _, err := exec.LookPath(program); err != nil {
-			return nil, fmt.Errorf("a Docker test host needs %s on the PATH", program)
-		}
+	if err := h.start(); err != nil {
+		h.close()
+		return nil, err
+	}
+	return h, nil
+}
+
+// newHost makes a host's namespaces, with nothing in them.
+func newHost() (*Host, error) {
+	if err := needs("dockerd", "containerd", "docker", "busybox", "unshare", "nsenter", "ip"); err != nil {
+		return nil, err
 	}
 	// Images are large, and /tmp may be in memory.
-	dir, err := os.MkdirTemp("/var/tmp", "tfrun-testhost-")
+	dir, err := os.MkdirTemp("/var/tmp", dirPrefix)
 	if err != nil {
 		return nil, err
 	}
 	h := &Host{dir: dir}
-	for _, step := range []func() error{h.unshare, h.startEngines, h.importBusybox} {
+	return h, h.unshare()
+}
+
+func (h *Host) start() error {
+	for _, step := range []func() error{h.startEngines, h.importBusybox} {
 		if err := step(); err != nil {
-			h.close()
-			return nil, fmt.Errorf("starting a Docker test host: %w", err)
+			return fmt.Errorf("starting a Docker test host: %w", err)
 		}
 	}
-	return h, nil
+	return nil
+}
+
+func needs(programs ...string) error {
+	if runtime.GOOS != "linux" || os.Geteuid() != 0 {
+		return fmt.Errorf("a Docker test host needs root on Linux")
+	}
+	for _, program := range programs {
+		if _, err := exec.LookPath(program); err != nil {
+			return fmt.Errorf("a Docker test host needs %s on the PATH", program)
+		}
+	}
+	return nil
 }
 
 func (h *Host) unshare() error {

@@ -53,13 +53,18 @@ func (s stream) Close() error {
 	return s.ReadCloser.Close()
 }
 
-// Dial connects to a pod whose network is on one of this process's own interfaces.
+// Dial connects to a pod through the link, or else if its network is on one of
+// this process's own interfaces.
 func (e *Engine) Dial(ctx context.Context, name string, port int) (net.Conn, error) {
 	address, err := e.podAddress(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(address, strconv.Itoa(port)))
+	address = net.JoinHostPort(address, strconv.Itoa(port))
+	if e.link != nil {
+		return e.dialRemote(ctx, address)
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
 }
 
 func (e *Engine) podAddress(ctx context.Context, name string) (_ string, err error) {
@@ -76,14 +81,17 @@ func (e *Engine) podAddress(ctx context.Context, name string) (_ string, err err
 		return "", fmt.Errorf("%s is not running", name)
 	}
 	if found.HostConfig.NetworkMode == network.NetworkHost {
-		return "127.0.0.1", e.checkSameNetwork(ctx)
+		if e.link == nil {
+			err = e.checkSameNetwork(ctx)
+		}
+		return "127.0.0.1", err
 	}
 	for _, endpoint := range found.NetworkSettings.Networks {
 		n, err := e.api.NetworkInspect(ctx, endpoint.NetworkID, network.InspectOptions{})
 		if err != nil {
 			return "", err
 		}
-		if bridgeIsHere(n) {
+		if e.link != nil || bridgeIsHere(n) {
 			return endpoint.IPAddress, nil
 		}
 	}

@@ -5,8 +5,11 @@
 package docker
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -26,6 +29,8 @@ const parallelism = 8
 // Engine is a handle on one Docker daemon.
 type Engine struct {
 	endpoint Endpoint
+	link     Link      // nil unless the daemon is behind one
+	ownLink  io.Closer // the link, if Close ends it
 	dir      string
 	api      *client.Client
 	// fresh opens a connection for each request. A daemon that is shutting down
@@ -49,22 +54,35 @@ var _ engine.Engine = (*Engine)(nil)
 // Open returns a handle without contacting the daemon. dir is a private scratch
 // directory, made on demand; it may be empty if no container will be created.
 func Open(endpoint Endpoint, dir string) (*Engine, error) {
-	api, err := endpoint.connect(true)
+	if strings.HasPrefix(endpoint.Host, "ssh://") {
+		return openSSH(endpoint)
+	}
+	return newEngine(endpoint, nil, dir)
+}
+
+func newEngine(endpoint Endpoint, link Link, dir string) (*Engine, error) {
+	api, err := endpoint.connect(link, true)
 	if err != nil {
 		return nil, err
 	}
-	fresh, err := endpoint.connect(false)
+	fresh, err := endpoint.connect(link, false)
 	if err != nil {
 		return nil, err
 	}
 	return &Engine{
-		endpoint: endpoint, dir: dir, api: api, fresh: fresh,
+		endpoint: endpoint, link: link, dir: dir, api: api, fresh: fresh,
 		pullSilence: 2 * time.Minute, ending: semaphore.NewWeighted(parallelism),
 	}, nil
 }
 
 // Close drops idle connections. Containers keep running.
-func (e *Engine) Close() error { return e.api.Close() }
+func (e *Engine) Close() error {
+	err := e.api.Close()
+	if e.ownLink != nil {
+		err = errors.Join(err, e.ownLink.Close())
+	}
+	return err
+}
 
 // Info describes the daemon's machine, which may be a virtual one.
 func (e *Engine) Info(ctx context.Context) (_ engine.Info, err error) {
@@ -79,6 +97,7 @@ func (e *Engine) Info(ctx context.Context) (_ engine.Info, err error) {
 	}
 	result := engine.Info{
 		Version:     info.ServerVersion,
+		Arch:        cmp.Or(goArch[info.Architecture], info.Architecture),
 		CPUs:        info.NCPU,
 		MemoryBytes: info.MemTotal,
 		Isolated:    true,
@@ -90,6 +109,9 @@ func (e *Engine) Info(ctx context.Context) (_ engine.Info, err error) {
 	}
 	return result, nil
 }
+
+// goArch has the kernel's names that Go spells otherwise.
+var goArch = map[string]string{"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
 
 func droppedLimits(info *system.Info) []string {
 	var warnings []string

@@ -12,11 +12,12 @@ import (
 	"time"
 
 	"github.com/docker/cli/cli/config"
-	"github.com/docker/cli/cli/connhelper"
 	clicontext "github.com/docker/cli/cli/context"
 	"github.com/docker/cli/cli/context/store"
 	"github.com/docker/docker/client"
 	"github.com/docker/go-connections/tlsconfig"
+
+	"github.com/tfrun/tfrun/runner/internal/node/ssh"
 )
 
 // Endpoint is how to reach a daemon, whatever the environment of the process that uses it.
@@ -28,6 +29,8 @@ type Endpoint struct {
 	CAFile        string `json:"caFile,omitempty"`
 	CertFile      string `json:"certFile,omitempty"`
 	KeyFile       string `json:"keyFile,omitempty"`
+	// SSH is set with an ssh:// Host.
+	SSH *ssh.Target `json:"ssh,omitempty"`
 	// ConfigDir has the config.json with the user's logins. Empty: this process's own.
 	ConfigDir string `json:"configDir,omitempty"`
 }
@@ -116,8 +119,9 @@ func (ep *Endpoint) completeHost() error {
 		ep.Host = "unix://" + absolute(rest)
 		return nil
 	case scheme == "ssh":
-		ep.Host = host
-		return nil
+		target, err := ssh.Parse(host)
+		ep.Host, ep.SSH = host, &target
+		return err
 	}
 	u, err := url.Parse("tcp://" + rest)
 	if err != nil || scheme != "tcp" || strings.HasPrefix(rest, "/") {
@@ -133,23 +137,14 @@ func (ep *Endpoint) completeHost() error {
 
 func (ep *Endpoint) local() bool { return strings.HasPrefix(ep.Host, "unix://") }
 
-func (ep *Endpoint) connect(keepAlive bool) (*client.Client, error) {
+func (ep *Endpoint) connect(link Link, keepAlive bool) (*client.Client, error) {
 	transport := &http.Transport{MaxIdleConnsPerHost: parallelism, IdleConnTimeout: 30 * time.Second, DisableKeepAlives: !keepAlive}
 	options := []client.Opt{
 		client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}),
 		client.WithAPIVersionNegotiation(),
 	}
-	if strings.HasPrefix(ep.Host, "ssh://") {
-		// Nobody is there to answer a prompt, and a dead link must end the streams on it.
-		ssh, err := connhelper.GetConnectionHelperWithSSHOpts(ep.Host,
-			[]string{"-o", "BatchMode=yes", "-o", "ServerAliveInterval=5", "-o", "ServerAliveCountMax=3"})
-		if err != nil {
-			return nil, fmt.Errorf("the Docker address %q: %w", ep.Host, err)
-		}
-		options = append(options, client.WithHost(ssh.Host), client.WithDialContext(ssh.Dialer), func(*client.Client) error {
-			transport.Proxy = nil // WithHost took HTTP_PROXY to apply to ssh's stand-in URL
-			return nil
-		})
+	if link != nil {
+		options = append(options, throughLink(link, transport))
 	} else {
 		options = append(options, client.WithHost(ep.Host))
 	}

@@ -65,6 +65,9 @@ func TestDockerHostSpellings(t *testing.T) {
 		_, err := FindEndpoint()
 		wantError(t, err, "DOCKER_HOST", "unix:///PATH")
 	}
+	t.Setenv("DOCKER_HOST", "ssh://-box")
+	_, err := FindEndpoint()
+	wantError(t, err, "DOCKER_HOST", "ssh://[USER@]HOST")
 }
 
 func TestContexts(t *testing.T) {
@@ -133,19 +136,6 @@ func TestTLS(t *testing.T) {
 	t.Setenv("DOCKER_CERT_PATH", t.TempDir())
 	_, err := open(t, findEndpoint(t), "").Info(t.Context())
 	wantError(t, err, "certificate")
-}
-
-func TestSSH(t *testing.T) {
-	host, dir := testhost.Shared(t), cleanEnv(t)
-	// This ssh runs the remote command here, unless it would be allowed to prompt.
-	writeFile(t, filepath.Join(dir, "ssh"), `#!/bin/sh
-case "$*" in *BatchMode=yes*) ;; *) exit 1 ;; esac
-for command; do :; done
-DOCKER_HOST=`+host.DockerHost()+` exec sh -c "exec $command"
-`, 0o700)
-	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
-	t.Setenv("DOCKER_HOST", "ssh://me@box")
-	checkRemote(t, findEndpoint(t))
 }
 
 func TestUnreachable(t *testing.T) {

@@ -35,6 +35,10 @@ func (e *Engine) within(ctx context.Context, limit time.Duration) (_ context.Con
 
 // explain marks a failure to reach the daemon, and adds the likely fix.
 func (e *Engine) explain(err error) error {
+	var link linkError
+	if errors.As(err, &link) && errors.Is(link, engine.ErrUnreachable) {
+		return link.error
+	}
 	if !lostContact(err) || errors.Is(err, engine.ErrUnreachable) {
 		return err
 	}
@@ -57,7 +61,7 @@ func (e *Engine) explain(err error) error {
 func lostContact(err error) bool {
 	var opErr *net.OpError
 	return !errors.Is(err, context.Canceled) &&
-		(client.IsErrConnectionFailed(err) || errors.As(err, &opErr) ||
+		(client.IsErrConnectionFailed(err) || errors.Is(err, engine.ErrUnreachable) || errors.As(err, &opErr) ||
 			errors.Is(err, context.DeadlineExceeded) || errors.Is(err, io.ErrUnexpectedEOF))
 }
 

@@ -15,6 +15,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/netip"
 	"net/url"
@@ -68,6 +69,7 @@ func (*Engine) Info(context.Context) (engine.Info, error) {
 	}
 	return engine.Info{
 		Version:     runtime.GOOS + "/" + runtime.GOARCH,
+		Arch:        runtime.GOARCH,
 		CPUs:        runtime.NumCPU(),
 		MemoryBytes: memory,
 		Warnings: []string{
@@ -82,10 +84,21 @@ func (*Engine) Image(_ context.Context, ref string) (engine.Image, error) {
 	return engine.Image{ID: ref}, nil
 }
 
+var errNoImages = fmt.Errorf("the process engine has no images: %w", errors.ErrUnsupported)
+
 // Pull is unsupported.
 func (*Engine) Pull(context.Context, string, [][]byte, func(engine.PullProgress)) error {
-	return fmt.Errorf("the process engine has no images: %w", errors.ErrUnsupported)
+	return errNoImages
 }
+
+// Export is unsupported.
+func (*Engine) Export(context.Context, string) (io.ReadCloser, error) { return nil, errNoImages }
+
+// Import is unsupported.
+func (*Engine) Import(context.Context, io.Reader) error { return errNoImages }
+
+// Tag is unsupported.
+func (*Engine) Tag(context.Context, string, string) error { return errNoImages }
 
 // CreateNetwork is unsupported.
 func (*Engine) CreateNetwork(context.Context, string, int) (netip.Prefix, error) {

@@ -25,6 +25,8 @@ func TestMain(m *testing.M) {
 	switch {
 	case len(os.Args) > 1 && os.Args[1] == process.ShimCommand:
 		os.Exit(process.RunShim(os.Args[2:]))
+	case len(os.Args) > 1 && os.Args[1] == claimCommand:
+		holdClaim(os.Args[2], os.Args[3])
 	case len(os.Args) > 1 && os.Args[1] == startCommand:
 		c := engine.Container{ID: engine.ID{Run: os.Args[3], Role: "worker", Container: "main", Attempt: 1}}
 		fmt.Println("starting")
