@@ -1,0 +1,182 @@
+//go:build linux
+
+package containerd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"time"
+
+	tasks "github.com/containerd/containerd/api/services/tasks/v1"
+	"github.com/containerd/containerd/v2/client"
+	"github.com/containerd/containerd/v2/defaults"
+	"github.com/containerd/containerd/v2/pkg/identifiers"
+	"github.com/containerd/containerd/v2/pkg/namespaces"
+	"github.com/containerd/errdefs"
+	"github.com/containerd/errdefs/pkg/errgrpc"
+	"github.com/containerd/log"
+	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+
+	"github.com/tfrun/tfrun/runner/internal/engine"
+)
+
+const (
+	// parallelism bounds the removals that one call has under way.
+	parallelism = 16
+	// quick and slow bound the wait for a daemon that has hung.
+	quick = 10 * time.Second
+	slow  = 2 * time.Minute
+)
+
+// handle is a connection to one namespace of a containerd.
+type handle struct {
+	endpoint Endpoint
+	dir      string
+	conn     *grpc.ClientConn
+	client   *client.Client
+	tasks    tasks.TasksClient
+
+	pullSilence time.Duration
+	images      sync.Map // of *runImage, by imageKey
+}
+
+// quiet keeps the client's own logging off the user's terminal. What matters comes as errors.
+var quiet = sync.OnceFunc(func() { log.L.Logger.SetLevel(log.FatalLevel) })
+
+// Open returns a handle without contacting the daemon. dir is a private scratch
+// directory, made on demand; it may be empty if no container will be created.
+func Open(endpoint Endpoint, dir string) (engine.Engine, error) {
+	if identifiers.Validate(endpoint.Namespace) != nil {
+		return nil, fmt.Errorf("--containerd-namespace: %q is not a namespace's name; `ctr namespaces list` shows them", endpoint.Namespace)
+	}
+	quiet()
+	retries := backoff.DefaultConfig
+	retries.BaseDelay, retries.MaxDelay = 100*time.Millisecond, time.Second
+	// The client's own dialler waits for a missing socket to appear.
+	conn, err := grpc.NewClient("passthrough:///containerd",
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return endpoint.dial(ctx) }),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retries, MinConnectTimeout: quick}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(defaults.DefaultMaxRecvMsgSize)),
+		grpc.WithUnaryInterceptor(withDeadline))
+	if err != nil {
+		return nil, err
+	}
+	api, err := client.NewWithConn(conn)
+	if err != nil {
+		return nil, err
+	}
+	return &handle{endpoint: endpoint, dir: dir, conn: conn, client: api, tasks: api.TaskService(), pullSilence: slow}, nil
+}
+
+func (ep Endpoint) dial(ctx context.Context) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "unix", ep.Address)
+}
+
+// withDeadline bounds each request but those that last as long as a program or an unpacking does.
+func withDeadline(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+	if strings.HasSuffix(method, "/Wait") || strings.HasSuffix(method, "/Apply") {
+		return invoke(ctx, method, request, reply, conn, opts...)
+	}
+	bounded, cancel := context.WithTimeout(ctx, slow)
+	defer cancel()
+	err := invoke(bounded, method, request, reply, conn, opts...)
+	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
+		return status.Errorf(codes.Unavailable, "no answer to %s within %s", method, slow)
+	}
+	return err
+}
+
+// Close drops the connection. Containers keep running.
+func (h *handle) Close() error { return h.client.Close() }
+
+// enter begins each method: it names the namespace, and leave marks a lost daemon.
+func (h *handle) enter(ctx context.Context) (_ context.Context, leave func(*error)) {
+	return namespaces.WithNamespace(ctx, h.endpoint.Namespace), func(err *error) {
+		if unavailable(*err) && !errors.Is(*err, engine.ErrUnreachable) {
+			*err = fmt.Errorf("%w: containerd at %s: %w", engine.ErrUnreachable, h.endpoint.Address, *err)
+		}
+	}
+}
+
+func unavailable(err error) bool {
+	return errdefs.IsUnavailable(err) || status.Code(err) == codes.Unavailable
+}
+
+func notFound(err error) bool { return errdefs.IsNotFound(err) || status.Code(err) == codes.NotFound }
+
+func ignoreNotFound(err error) error {
+	if notFound(err) {
+		return nil
+	}
+	return err
+}
+
+func ignoreExists(err error) error {
+	if errdefs.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
+}
+
+// Info describes this machine.
+func (h *handle) Info(ctx context.Context) (_ engine.Info, err error) {
+	ctx, leave := h.enter(ctx)
+	defer leave(&err)
+	ctx, cancel := context.WithTimeout(ctx, quick)
+	defer cancel()
+	version, err := h.client.Version(ctx)
+	if err != nil {
+		return engine.Info{}, h.endpoint.diagnose(ctx, errgrpc.ToNative(err))
+	}
+	if os.Geteuid() != 0 {
+		return engine.Info{}, errors.New("the containerd engine needs root, to mount images and make networks; run tfrun with sudo, or use --engine docker")
+	}
+	var machine unix.Sysinfo_t
+	if err := unix.Sysinfo(&machine); err != nil {
+		return engine.Info{}, fmt.Errorf("finding this machine's memory: %w", err)
+	}
+	info := engine.Info{
+		Version:     version.Version,
+		Arch:        runtime.GOARCH,
+		CPUs:        runtime.NumCPU(),
+		MemoryBytes: int64(machine.Totalram) * int64(machine.Unit),
+		Isolated:    true,
+		Warnings:    controllers().warnings(),
+	}
+	if err := h.endpoint.checkNetworkTools(); err != nil {
+		info.HostNetworkOnly = true
+		info.Warnings = append(info.Warnings, "replicas use the host's network: "+err.Error())
+	}
+	return info, nil
+}
+
+// diagnose gives the cause and the fix for a daemon that doesn't answer.
+func (ep Endpoint) diagnose(ctx context.Context, cause error) error {
+	conn, err := ep.dial(ctx)
+	if err == nil {
+		_ = conn.Close()
+	}
+	why := fmt.Sprintf("containerd at %s: %v; check that this is containerd's socket, and see `systemctl status containerd`", ep.Address, cause)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		why = "there is no containerd socket at " + ep.Address + "; start containerd, or set CONTAINERD_ADDRESS"
+	case errors.Is(err, fs.ErrPermission):
+		why = "you may not use containerd's socket, " + ep.Address + "; run tfrun with sudo"
+	case errors.Is(err, unix.ECONNREFUSED):
+		why = "nothing listens at " + ep.Address + "; start containerd (`sudo systemctl start containerd`)"
+	}
+	return fmt.Errorf("%w: %s", engine.ErrUnreachable, why)
+}
