@@ -5,6 +5,7 @@ package containerd
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -25,6 +26,8 @@ const (
 	netPin = "net"
 	// cniFile is written before CNI's ADD, and has what its DEL needs.
 	cniFile = "cni"
+	// linkFile names this machine's end of the pod's link.
+	linkFile = "link"
 )
 
 // attachment is one pod's place on a bridge.
@@ -72,10 +75,16 @@ func (h *handle) attach(ctx context.Context, want engine.Container) error {
 		return err
 	}
 	mac := macOf(want.Pod.Address).String()
-	if _, err := plugins.Setup(ctx, cniID(want.ID.Run, pod), pod.pin(netPin), cni.WithArgs("IgnoreUnknown", "1"), cni.WithArgs("MAC", mac)); err != nil {
+	result, err := plugins.Setup(ctx, cniID(want.ID.Run, pod), pod.pin(netPin), cni.WithArgs("IgnoreUnknown", "1"), cni.WithArgs("MAC", mac))
+	if err != nil {
 		return fmt.Errorf("joining the run's network: %w", err)
 	}
-	return publish(pod, want.Pod)
+	for name, link := range result.Interfaces {
+		if link.Sandbox == "" && name != bridge.Name {
+			err = pod.put(linkFile, name)
+		}
+	}
+	return errors.Join(err, publish(pod, want.Pod))
 }
 
 func detach(ctx context.Context, run string, pod slot) error {

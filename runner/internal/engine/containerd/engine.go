@@ -30,6 +30,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/exitcode"
 )
 
 const (
@@ -59,7 +60,7 @@ var quiet = sync.OnceFunc(func() { log.L.Logger.SetLevel(log.FatalLevel) })
 // directory, made on demand; it may be empty if no container will be created.
 func Open(endpoint Endpoint, dir string) (engine.Engine, error) {
 	if identifiers.Validate(endpoint.Namespace) != nil {
-		return nil, fmt.Errorf("--containerd-namespace: %q is not a namespace's name; `ctr namespaces list` shows them", endpoint.Namespace)
+		return nil, exitcode.Errorf(exitcode.BadInput, "--containerd-namespace: %q is not a namespace's name; `ctr namespaces list` shows them", endpoint.Namespace)
 	}
 	quiet()
 	retries := backoff.DefaultConfig

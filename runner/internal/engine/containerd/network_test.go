@@ -200,3 +200,20 @@ func TestReachableResolvers(t *testing.T) {
 		}
 	}
 }
+
+func TestPartition(t *testing.T) {
+	f := inParallel(t)
+	server, client := f.Script(greeter, "here"), f.Script(enginetest.Idle)
+	f.onNetwork(&server, &client)
+	f.Launch(client)
+	f.Launch(server)
+	f.awaitGreeter(server)
+	for range 2 {
+		f.Must(f.Engine.(*handle).SetConnected(f.Ctx, server, false))
+	}
+	f.Equal("cut off", f.exec(client, "nc -w 1 "+server.Pod.Address.String()+" 80 2>/dev/null"), "")
+	for range 2 {
+		f.Must(f.Engine.(*handle).SetConnected(f.Ctx, server, true))
+	}
+	f.Until("the server's return", func() bool { return f.exec(client, "nc "+server.Pod.Address.String()+" 80") == "here" })
+}

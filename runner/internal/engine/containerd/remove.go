@@ -62,7 +62,8 @@ func (h *handle) signal(ctx context.Context, c container, sig unix.Signal) error
 		defer h.announce(ctx, c)
 		return ignoreAbsent(errors.Join(c.slot.unpinAll(), c.slot.put(exitFile, killed())))
 	}
-	if err := ignoreAbsent(c.slot.put(signalledFile, time.Now())); err != nil {
+	// A frozen program takes no signal.
+	if err := errors.Join(ignoreAbsent(c.slot.put(signalledFile, time.Now())), h.setPaused(ctx, c, false)); err != nil {
 		return err
 	}
 	_, err := h.tasks.Kill(ctx, &tasks.KillRequest{ContainerID: c.ID, Signal: uint32(sig)})

@@ -11,6 +11,7 @@ import (
 
 	tasks "github.com/containerd/containerd/api/services/tasks/v1"
 	"github.com/containerd/containerd/v2/core/mount"
+	"github.com/containerd/errdefs"
 	"github.com/containerd/errdefs/pkg/errgrpc"
 	"golang.org/x/sys/unix"
 
@@ -86,7 +87,20 @@ func (h *handle) prepare(ctx context.Context, c container, want engine.Container
 	if err := h.pinSubPaths(c, want); err != nil {
 		return cannotRun(err.Error())
 	}
-	return h.createTask(ctx, c, want)
+	// containerd may still be undoing the request of a caller that died.
+	for deadline := time.Now().Add(slow); ; time.Sleep(redialPause) {
+		err := h.createTask(ctx, c, want)
+		if !taskIDTaken(err) || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
+func taskIDTaken(err error) bool {
+	if _, refused := errors.AsType[cannotRun](err); refused || err == nil {
+		return false
+	}
+	return errdefs.IsAlreadyExists(err) || strings.Contains(err.Error(), "file exists")
 }
 
 func pinIPC(holder slot, pod engine.Pod) error {

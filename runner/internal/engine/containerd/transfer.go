@@ -23,9 +23,11 @@ func (h *handle) Export(ctx context.Context, id string) (_ io.ReadCloser, err er
 	if err != nil {
 		return nil, err
 	}
+	target := record.Target
+	target.Annotations = nil // they may have its name
 	reader, writer := io.Pipe()
 	go func() {
-		writer.CloseWithError(h.client.Export(ctx, writer, archive.WithManifest(record.Target), archive.WithPlatform(platforms.Default())))
+		writer.CloseWithError(h.client.Export(ctx, writer, archive.WithManifest(target), archive.WithPlatform(platforms.Default())))
 	}()
 	return reader, nil
 }
