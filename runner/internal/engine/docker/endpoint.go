@@ -17,6 +17,7 @@ import (
 	"github.com/docker/docker/client"
 	"github.com/docker/go-connections/tlsconfig"
 
+	"github.com/tfrun/tfrun/runner/internal/engine/internal/login"
 	"github.com/tfrun/tfrun/runner/internal/node/ssh"
 )
 
@@ -37,7 +38,7 @@ type Endpoint struct {
 
 // FindEndpoint returns the daemon that the docker command would use.
 func FindEndpoint() (Endpoint, error) {
-	dir := userConfigDir()
+	dir := login.UserDir()
 	name := os.Getenv("DOCKER_CONTEXT")
 	// The docker command, too, carries on without a config.json that it can't read.
 	if file, err := config.Load(dir); err == nil {
@@ -57,11 +58,6 @@ func FindEndpoint() (Endpoint, error) {
 		return Endpoint{}, fmt.Errorf("%s: %w", source, err)
 	}
 	return endpoint, nil
-}
-
-func userConfigDir() string {
-	home, _ := os.UserHomeDir()
-	return absolute(cmp.Or(os.Getenv(config.EnvOverrideConfigDir), filepath.Join(home, ".docker")))
 }
 
 func absolute(path string) string {

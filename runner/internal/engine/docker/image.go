@@ -16,6 +16,7 @@ import (
 	"github.com/docker/docker/api/types/registry"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/engine/internal/login"
 )
 
 var errSilence = errors.New("the pull made no progress")
@@ -56,16 +57,16 @@ func (e *Engine) Pull(ctx context.Context, ref string, dockerConfigs [][]byte, p
 		return fmt.Errorf("%q is not an image name: %w", ref, err)
 	}
 	domain := reference.Domain(named)
-	logins, unusable := secretLogins(named, dockerConfigs)
+	logins, unusable := login.FromSecrets(named, dockerConfigs)
 	var first error
 	for i := 0; i <= len(logins); i++ {
-		var login registry.AuthConfig
+		var account login.Login
 		if i < len(logins) {
-			login = logins[i]
-		} else if login, err = e.userLogin(ctx, domain); err != nil {
+			account = logins[i]
+		} else if account, err = login.OfUser(ctx, e.endpoint.ConfigDir, domain); err != nil {
 			unusable = errors.Join(unusable, err) // a public image needs no login
 		}
-		err := e.pull(ctx, reference.TagNameOnly(named).String(), login, progress)
+		err := e.pull(ctx, reference.TagNameOnly(named).String(), account, progress)
 		if err == nil || ctx.Err() != nil || lostContact(err) {
 			return e.explain(err)
 		}
@@ -104,7 +105,7 @@ type pullMessage struct {
 	ProgressDetail struct{ Current, Total int64 }
 }
 
-func (e *Engine) pull(ctx context.Context, ref string, login registry.AuthConfig, progress func(engine.PullProgress)) (err error) {
+func (e *Engine) pull(ctx context.Context, ref string, account login.Login, progress func(engine.PullProgress)) (err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	silence := time.AfterFunc(e.pullSilence, func() { cancel(errSilence) })
@@ -114,7 +115,10 @@ func (e *Engine) pull(ctx context.Context, ref string, login registry.AuthConfig
 			err = fmt.Errorf("%w for %s", errSilence, e.pullSilence)
 		}
 	}()
-	auth, err := registry.EncodeAuthConfig(login)
+	auth, err := registry.EncodeAuthConfig(registry.AuthConfig{
+		Username: account.Username, Password: account.Password, ServerAddress: account.ServerAddress,
+		IdentityToken: account.IdentityToken, RegistryToken: account.RegistryToken,
+	})
 	if err != nil {
 		return err
 	}
