@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/tfrun/tfrun/runner/internal/engine/containerd"
 	"github.com/tfrun/tfrun/runner/internal/engine/process"
 	"github.com/tfrun/tfrun/runner/internal/exitcode"
 	"github.com/tfrun/tfrun/runner/internal/supervisor"
@@ -27,6 +28,8 @@ func Reexec(args []string) (code int, ok bool) {
 			return supervise(args[1:]), true
 		case process.ShimCommand:
 			return process.RunShim(args[1:]), true
+		case containerd.HelperCommand:
+			return containerd.RunHelper(args[1:]), true
 		}
 	}
 	return 0, false

@@ -8,8 +8,10 @@ import (
 
 // Where says which machines are meant, and through which engine.
 type Where struct {
-	// Engine is docker or process. Empty means Docker.
+	// Engine is docker, containerd or process. Empty means Docker, else containerd.
 	Engine string
+	// ContainerdNamespace is where containerd has the images. Empty means its default.
+	ContainerdNamespace string
 	// Nodes is the node list, or nil for this machine alone.
 	Nodes *spec.File
 }
@@ -20,6 +22,6 @@ func (w Where) query() (q node.Query, err error) {
 			return q, badInput("%w", err)
 		}
 	}
-	q.Engine, err = node.FindEngine(w.Engine)
+	q.Engine, err = node.FindEngine(w.Engine, w.ContainerdNamespace)
 	return q, err
 }

@@ -12,14 +12,18 @@ func whereFlags(category string) []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{
 			Category: category, Name: "engine", EnvVars: []string{"TFRUN_ENGINE"},
-			Usage: "use the `ENGINE` docker, or process for no containers at all", DefaultText: "docker",
+			Usage: "use the `ENGINE` docker or containerd, or process for no containers at all", DefaultText: "docker, else containerd",
+		},
+		&cli.StringFlag{
+			Category: category, Name: "containerd-namespace", EnvVars: []string{"CONTAINERD_NAMESPACE"},
+			Usage: "use the images of containerd's namespace `NS`", DefaultText: "default",
 		},
 		&cli.StringFlag{Category: category, Name: "nodes", EnvVars: []string{"TFRUN_NODES"}, Usage: "use the node list in `FILE`", DefaultText: "this machine"},
 	}
 }
 
 func (a *app) where(c *cli.Context) (runner.Where, error) {
-	where := runner.Where{Engine: c.String("engine")}
+	where := runner.Where{Engine: c.String("engine"), ContainerdNamespace: c.String("containerd-namespace")}
 	if c.String("nodes") == "" {
 		return where, nil
 	}
