@@ -20,7 +20,7 @@ demo: build
 test:
 	$(GO) test -timeout 20m $(TESTFLAGS) ./...
 
-# Needs golangci-lint 2, ruff, mypy and shellcheck on PATH; .ci/run installs them.
+# Needs golangci-lint 2, ruff, mypy, shellcheck and actionlint on PATH; .ci/run installs them.
 lint:
 	golangci-lint run ./...
 	$(GO) mod tidy -diff
@@ -29,6 +29,7 @@ lint:
 	ruff format --check examples
 	for source in $(PYTHON_SOURCES); do mypy --config-file examples/mypy.ini "$$source" || exit; done
 	shellcheck $(SHELL_SOURCES)
+	actionlint examples/ci/github-actions.yml
 
 clean:
 	rm -rf bin

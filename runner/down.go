@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/tfrun/tfrun/runner/internal/claim"
 	"github.com/tfrun/tfrun/runner/internal/engine"
@@ -23,7 +24,11 @@ func (r *Runner) Down(ctx context.Context, job string, force bool) (string, erro
 	if err == nil {
 		var run stored
 		if run, err = r.load(id); err == nil && run.Run.Live() {
-			err = r.Cancel(id, c)
+			job, err = id, r.Cancel(id, c)
+			// The supervisor acts on nothing that it can't record first.
+			if err == nil && r.home.Dir.Full() {
+				err = fmt.Errorf("the disk of the state directory %s is full, so the end of run %s may not be recorded. Free some space", r.home.Dir, id)
+			}
 		}
 	}
 	switch {
@@ -56,24 +61,31 @@ func (r *Runner) awaitRelease(ctx context.Context, id string) error {
 
 // downWithoutStore still removes a job's containers when the store can't be read or written.
 func (r *Runner) downWithoutStore(ctx context.Context, job string, cause error) error {
-	errs := []error{cause}
-	for _, label := range r.home.Labels() {
-		if !slices.Contains([]string{label.ID, label.Name, label.Namespace + "/" + label.Name}, job) {
-			continue
-		}
-		conns, err := (&supervisor.Setup{Machines: label.Machines}).Connect(r.home.Dir.Engine(label.ID), nil)
-		fleet := node.Fleet{Conns: conns}
-		if err == nil {
-			err = fleet.Each(func(conn *node.Conn) error { return claim.Evict(ctx, conn.Engine, label.ID) })
-		}
-		fleet.Close()
-		if err != nil {
-			errs = append(errs, fmt.Errorf("nor could the containers of run %s be removed: %w", label.ID, err))
-		} else {
-			errs = append(errs, fmt.Errorf("the containers of run %s were removed all the same", label.ID))
-		}
+	labels := slices.DeleteFunc(r.home.Labels(), func(l supervisor.Label) bool {
+		return !slices.Contains([]string{l.ID, l.Name, l.Namespace + "/" + l.Name}, job)
+	})
+	if len(labels) == 0 {
+		return cause
 	}
-	return errors.Join(errs...)
+	if len(labels) > 1 {
+		var ids []string
+		for _, label := range labels {
+			ids = append(ids, label.ID)
+		}
+		return fmt.Errorf("%w\n%q matches several runs, so none was stopped. Give one's id: %s", cause, job, strings.Join(ids, ", "))
+	}
+
+	id := labels[0].ID
+	conns, err := (&supervisor.Setup{Machines: labels[0].Machines}).Connect(r.home.Dir.Engine(id), nil)
+	fleet := node.Fleet{Conns: conns}
+	defer fleet.Close()
+	if err == nil {
+		err = fleet.Each(func(conn *node.Conn) error { return claim.Evict(ctx, conn.Engine, id) })
+	}
+	if err != nil {
+		return fmt.Errorf("%w\nnor could the containers of run %s all be removed: %w", cause, id, err)
+	}
+	return fmt.Errorf("%w\nthe containers of run %s were removed all the same", cause, id)
 }
 
 var runID = regexp.MustCompile(`^[0-9][a-z0-9]*$`)

@@ -72,7 +72,7 @@ func (r *Runner) newDraft(request Request, notify func(spec.Note)) (*draft, erro
 	for _, n := range input.Notes {
 		d.note(n)
 	}
-	return d, errors.Join(d.findClaims(), d.findPorts())
+	return d, errors.Join(d.findClaims(), d.findPorts(), d.findFaults())
 }
 
 func userName() string {
@@ -99,11 +99,13 @@ func (d *draft) useFleet(fleet *node.Fleet) error {
 	}
 	asked := slices.IndexFunc(d.setup.Job.Roles, func(role spec.Role) bool { return role.Replicas > 0 && role.Template.Spec.HostNetwork })
 	d.setup.Local.Isolated = info.Isolated
-	d.setup.HostNetwork = !info.Isolated || d.request.Network == networkHost || d.request.Network == "" && asked >= 0
+	d.setup.HostNetwork = !info.Isolated || info.HostNetworkOnly || d.request.Network == networkHost || d.request.Network == "" && asked >= 0
 
 	switch {
 	case !info.Isolated && d.request.Network == networkPrivate:
 		return badInput("--network private: the %s engine has only the host's network", d.setup.EngineKind())
+	case info.HostNetworkOnly && d.request.Network == networkPrivate:
+		return fmt.Errorf("--network private: the engine can't make one here\n%s", strings.Join(info.Warnings, "\n"))
 	case asked >= 0:
 		message := "every replica of the job uses the host's network, each with a port of its own in place of the manifest's"
 		if !d.setup.HostNetwork {
@@ -111,7 +113,7 @@ func (d *draft) useFleet(fleet *node.Fleet) error {
 		}
 		d.note(spec.Note{Field: d.setup.Job.PodField(d.setup.Job.Roles[asked].Name) + ".hostNetwork", Treatment: spec.Changed, Message: message})
 	}
-	return nil
+	return d.checkFaults(fleet)
 }
 
 // place tries the job on the empty nodes, having shrunk it if --fit allows.

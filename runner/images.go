@@ -55,7 +55,7 @@ func (d *draft) pinImages(ctx context.Context, images engine.Images, progress Pr
 	var fetches multierror.Group
 	for _, ref := range slices.Sorted(maps.Keys(policies)) {
 		fetches.Go(func() error {
-			image, err := f.fetch(ctx, ref, policies[ref])
+			image, err := f.prefer(ctx, ref, d.request.PreferImages[ref], policies[ref])
 			locked(func() { d.setup.Local.Images[ref] = pod.Image{ID: image.ID, User: image.User} })
 			return err
 		})
@@ -100,6 +100,18 @@ type fetcher struct {
 	logins [][]byte
 	report func(Pull)
 	warn   func(string)
+}
+
+// prefer falls back on ref if the preferred image can't be had.
+func (f fetcher) prefer(ctx context.Context, ref, preferred, policy string) (engine.Image, error) {
+	if preferred != "" {
+		image, err := f.fetch(ctx, preferred, pullMissing)
+		if err == nil || ctx.Err() != nil {
+			return image, err
+		}
+		f.warn(fmt.Sprintf("using %s, which may be another build, since %s can't be had: %v", ref, preferred, err))
+	}
+	return f.fetch(ctx, ref, policy)
 }
 
 func (f fetcher) fetch(ctx context.Context, ref, policy string) (engine.Image, error) {

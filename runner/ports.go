@@ -8,7 +8,6 @@ import (
 
 	"github.com/tfrun/tfrun/runner/internal/node"
 	"github.com/tfrun/tfrun/runner/internal/pod"
-	"github.com/tfrun/tfrun/runner/spec"
 )
 
 // findPorts reads each -p REPLICA:PORT[:LOCAL].
@@ -22,10 +21,11 @@ func (d *draft) findPorts() error {
 		switch {
 		case p.Port == 0 || p.Local == 0:
 			return badInput("-p %s: a port is a number from 1 to %d", flag, math.MaxUint16)
-		case !slices.ContainsFunc(d.input.Job.Replicas(), func(r spec.Replica) bool { return r.String() == p.Replica }):
-			return badInput("-p %s: the job has no replica %q. It has %s", flag, parts[0], strings.Join(replicaRanges(d.input.Job), ", "))
 		case slices.ContainsFunc(d.setup.Local.Publish, func(other pod.PublishedPort) bool { return other.Local == p.Local }):
 			return badInput("-p %s: the local port %d is given twice; add :LOCAL to choose another", flag, p.Local)
+		}
+		if err := d.checkReplica("-p "+flag, p.Replica); err != nil {
+			return err
 		}
 		d.setup.Local.Publish = append(d.setup.Local.Publish, p)
 	}

@@ -43,8 +43,10 @@ func (r *Runner) Prune(ctx context.Context, olderThan time.Duration, where Where
 	}
 	slices.SortFunc(runs, byAge)
 	var ids []string
+	locked := slices.DeleteFunc(r.home.Dir.Locked(), func(id string) bool { return !r.home.Supervised(id) })
 	for _, run := range runs {
-		if !run.Live() && time.Since(run.Verdict.At) >= olderThan {
+		// A run's `tfrun up`, or else its supervisor, may still be reporting on it.
+		if !run.Live() && time.Since(run.Verdict.At) >= olderThan && !r.home.Dir.Attended(run.ID) && !slices.Contains(locked, run.ID) {
 			ids = append(ids, run.ID)
 		}
 	}

@@ -16,6 +16,9 @@ type Request struct {
 	Fit       bool
 	Claims    []string
 	Publish   []string
+	Faults    []string
+	// PreferImages gives, for some of the job's images, another reference to use if that can be had.
+	PreferImages map[string]string
 
 	Where
 	// Pull is always, missing or never. Empty means each container's own policy.

@@ -40,6 +40,9 @@ type Run struct {
 	// Leaving is why the gang is giving up its holdings, to be queued again.
 	Leaving string `json:"leaving,omitempty"`
 
+	// Faults has the state of each injected fault, in the order of the setup.
+	Faults []Fault `json:"faults,omitempty"`
+
 	FirstFailure *Failure `json:"firstFailure,omitempty"`
 	// Verdict is stored before any peer is stopped, and never changes.
 	Verdict *Verdict `json:"verdict,omitempty"`
@@ -104,6 +107,15 @@ type Failure struct {
 	Reason    string    `json:"reason"`
 	Message   string    `json:"message,omitempty"`
 	At        time.Time `json:"time"`
+}
+
+// Fault is how far an injected fault has come.
+type Fault struct {
+	TriggeredAt time.Time `json:"triggeredAt,omitzero"`
+	FiredAt     time.Time `json:"firedAt,omitzero"`
+	// Attempt is the one that it hit.
+	Attempt int  `json:"attempt,omitempty"`
+	Over    bool `json:"over,omitempty"`
 }
 
 // Desire is what other processes ask of a run's supervisor.

@@ -56,6 +56,7 @@ func upFlags() []cli.Flag {
 		toggle(handling, "detach", "return once the job is recorded, and print its run id", "d"),
 		toggle(handling, "replace", "cancel a live run of the same name, and run this one"),
 		toggle(handling, "restart-gang", "restart all replicas whenever one restarts"),
+		list(handling, "fault", "`ACTION:REPLICA[,...]`: kill, evict, oom, pause, partition or delay it; add after=D, for=D or on=REGEXP"),
 		toggle(handling, "keep", "leave the stopped containers until rm"),
 		durationFlag(handling, "drain", "after a success, give workers and evaluators this `DURATION` to finish"),
 	)
@@ -69,7 +70,7 @@ func (a *app) request(c *cli.Context) (request runner.Request, err error) {
 			User: c.String("user"), ShmSize: c.String("shm-size"),
 		},
 		Strict: c.Bool("strict"), Fit: c.Bool("fit"), Claims: c.StringSlice("claim"), Publish: c.StringSlice("publish"),
-		Pull: c.String("pull"), Network: c.String("network"), UseBusyGPUs: c.Bool("use-busy-gpus"),
+		Faults: c.StringSlice("fault"), Pull: c.String("pull"), Network: c.String("network"), UseBusyGPUs: c.Bool("use-busy-gpus"),
 		NodeTimeout: durationOf(c, "node-timeout"), Preempt: c.Bool("preempt"),
 		Detach: c.Bool("detach"), Ephemeral: c.Bool("ephemeral"), Artifacts: runner.Artifacts(c.String("artifacts")),
 		Replace: c.Bool("replace"), Keep: c.Bool("keep"), RestartGang: c.Bool("restart-gang"), Drain: durationOf(c, "drain"),

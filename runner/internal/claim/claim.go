@@ -105,7 +105,7 @@ func (c Claim) Stale() bool { return c.stale }
 
 // Holder names the run for people.
 func (c Claim) Holder() string {
-	return fmt.Sprintf("%s (run %s of %s, in another store)", c.Job, c.Run, c.User)
+	return fmt.Sprintf("%s (run %s of %s)", c.Job, c.Run, c.User)
 }
 
 // Holdings are the claim's, for the scheduler.

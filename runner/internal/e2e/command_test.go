@@ -77,7 +77,9 @@ func (f *fixture) start(args ...string) *command {
 // prepare sets any program up to run as the fixture's user.
 func (f *fixture) prepare(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
-	if f.host != nil {
+	if f.containerd != nil {
+		cmd = f.containerd.Command(f.dir, program, args...)
+	} else if f.host != nil {
 		cmd = f.host.Command(program, args...)
 	}
 	cmd.Dir, cmd.Env = f.dir, slices.Clone(f.env)

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"github.com/tfrun/tfrun/runner/internal/testhost"
 )
@@ -30,7 +31,11 @@ func (f *fixture) upExample(manifest, prefix string) result {
 	manifest = filepath.Join(repository, "examples", manifest)
 	dir := filepath.Dir(manifest)
 	f.buildCondaBase(f.matches(f.read(filepath.Join(dir, "Dockerfile")), `(?m)^FROM (\S+)`)[0], prefix)
-	f.docker("build", "--tag", f.matches(f.read(manifest), `image: (\S+)`)[0], dir)
+	image := f.matches(f.read(manifest), `image: (\S+)`)[0]
+	f.docker("build", "--tag", image, dir)
+	if f.containerd != nil {
+		f.containerd.Shell(f.T, strings.NewReader(f.docker("save", image)), "ctr images import -")
+	}
 	return f.run(0, "up", manifest, "--volume", prefix+":"+prefix+":ro")
 }
 

@@ -22,6 +22,8 @@ type fixture struct {
 	*testing.T
 	// host is nil on the process engine.
 	host *testhost.Host
+	// containerd, if set, is where tfrun runs. host is then nil, or only builds images.
+	containerd *testhost.Containerd
 	// dir is the working directory. It holds state/, gates/, and bin/, which is first on the PATH.
 	dir    string
 	binary string

@@ -57,7 +57,7 @@ func build(pkg string, env ...string) (string, error) {
 		_ = filepath.Walk(filepath.Join(repository, dir), func(string, fs.FileInfo, error) error { return nil })
 	}
 	path := filepath.Join(programs, filepath.Base(pkg))
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", path, "./"+pkg)
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-tags=killpoints", "-ldflags=-w", "-o", path, "./"+pkg)
 	cmd.Dir, cmd.Env = repository, append(os.Environ(), env...)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, out)

@@ -16,6 +16,9 @@ func Submit(job Job, id string, now time.Time) Step {
 	for _, r := range job.Replicas() {
 		record.Replicas = append(record.Replicas, store.Replica{Role: r.Role, Index: r.Index, Phase: store.ReplicaPending})
 	}
+	for range job.Faults {
+		record.Run.Faults = append(record.Run.Faults, store.Fault{})
+	}
 	s := begin(job, record, now)
 	s.setCondition(conditionCreated, true, spec.Created, "", 0)
 	s.event("Created", fmt.Sprintf("%s %s/%s is recorded as run %s", job.Kind, job.Namespace, job.Name, id))

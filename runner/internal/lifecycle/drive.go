@@ -41,7 +41,7 @@ func (s *step) drive() {
 	}
 	starting := false
 	for _, r := range active {
-		starting = s.start(r) || starting
+		starting = !s.delayed(r) && s.start(r) || starting
 	}
 	s.run.Launching = s.run.Launching && starting
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/fault"
 	"github.com/tfrun/tfrun/runner/internal/pod"
 	"github.com/tfrun/tfrun/runner/spec"
 	"github.com/tfrun/tfrun/store"
@@ -34,6 +35,7 @@ type Options struct {
 	Ephemeral bool `json:"ephemeral,omitempty"`
 	// QueueTimeout, if not nil, bounds each wait for capacity.
 	QueueTimeout *time.Duration `json:"queueTimeout,omitempty"`
+	Faults       []fault.Fault  `json:"faults,omitempty"`
 }
 
 // Observed is all that is known beyond the record.
@@ -45,8 +47,10 @@ type Observed struct {
 	Logged map[string]bool
 	// Health is by container name.
 	Health map[string]Health
-	// Fault is a failure that isn't the job's own, and ends the run.
-	Fault *Fault
+	// Injections has one entry for each of Options.Faults.
+	Injections []Injection
+	// Breakdown ends the run.
+	Breakdown *Breakdown
 	// Displaced, if set, is why the run's holdings are no longer its own.
 	Displaced string
 	// Released has the machines whose engines have nothing left of the run.
@@ -66,8 +70,8 @@ type Health struct {
 	GraceSeconds *int64
 }
 
-// Fault is a failure of an engine, a node or tfrun.
-type Fault struct{ Reason, Message string }
+// Breakdown is a failure that isn't the job's own: that of an engine, a node or tfrun.
+type Breakdown struct{ Reason, Message string }
 
 // Step is the outcome of one decision.
 type Step struct {
@@ -90,6 +94,8 @@ type Action struct {
 	KillAt time.Time
 	// Scratch is, for RemoveVolumes, the store.Replica.Scratch that they were made for.
 	Scratch int
+	// Fault is, for Inject and Lift, an index of Options.Faults.
+	Fault int
 	// Event is to be recorded once the action is done.
 	Event *store.Event
 }
@@ -106,6 +112,8 @@ const (
 	Remove        Verb = "remove"
 	RemoveVolumes Verb = "remove the volumes of"
 	Release       Verb = "release"
+	Inject        Verb = "inject a fault into"
+	Lift          Verb = "lift the fault of"
 )
 
 // Next takes a run one step on. It leaves its arguments as they are.
@@ -113,8 +121,8 @@ func Next(job Job, record store.Record, seen Observed, now time.Time) Step {
 	s := begin(job, record, now)
 	s.observe(seen)
 
-	if fault := seen.Fault; fault != nil {
-		s.failFrom(*fault)
+	if seen.Breakdown != nil {
+		s.failFrom(*seen.Breakdown)
 	}
 	if s.run.Admitted {
 		s.checkEpochs()
@@ -126,6 +134,7 @@ func Next(job Job, record store.Record, seen Observed, now time.Time) Step {
 
 	if s.run.Admitted {
 		s.checkLeaving()
+		s.injectFaults()
 		s.drive()
 	} else {
 		s.waitInQueue()
@@ -150,6 +159,7 @@ func begin(job Job, record store.Record, now time.Time) *step {
 	s.Record = store.Record{Run: record.Run, Replicas: slices.Clone(record.Replicas)}
 	s.run = &s.Record.Run
 	s.run.Conditions, s.run.Epochs = slices.Clone(s.run.Conditions), maps.Clone(s.run.Epochs)
+	s.run.Faults = slices.Clone(s.run.Faults)
 
 	slots := map[string][]pod.Slot{}
 	for i := range job.Roles {

@@ -32,7 +32,7 @@ func (s *step) checkEpochs() {
 			s.run.Epochs[r.Machine] = s.seen.Snapshots[r.Machine].Epoch
 		}
 		if s.engineRestarted(r) {
-			s.failFrom(Fault{
+			s.failFrom(Breakdown{
 				Reason:  "EngineRestarted",
 				Message: fmt.Sprintf("the container engine of the node %s was restarted, which stopped the job's containers. The training itself did not fail: run it again", r.Node),
 			})

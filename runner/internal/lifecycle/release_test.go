@@ -57,7 +57,7 @@ func TestANodeThatComesBackCarriesOn(t *testing.T) {
 
 func TestALostNodeKeepsItsHoldingsUntilItIsCleaned(t *testing.T) {
 	w := lostNode(t)
-	w.seen.Fault, w.seen.GivenUp = &Fault{Reason: "NodeLost"}, map[string]bool{"b": true}
+	w.seen.Breakdown, w.seen.GivenUp = &Breakdown{Reason: "NodeLost"}, map[string]bool{"b": true}
 	w.settle().wait(shortGrace).want("Failed(NodeLost) worker-0=Stopped/1 worker-1=Unknown/1")
 	if run := w.record.Run; !run.Finished || !run.Admitted || len(run.Released) != 1 {
 		t.Fatalf("%+v", run)

@@ -41,6 +41,8 @@ func (s *step) react(r *replica, a store.Attempt) {
 	case slot.Kind == pod.Plain:
 	case over:
 		s.endReplica(r, a)
+	case a.Reason == ReasonEvicted:
+		s.restart(r, a, false)
 	case slot.Kind != pod.Holder && again:
 		s.restart(r, a, true)
 	case failed && r.retryable(slot, a):
@@ -56,7 +58,7 @@ func (r *replica) failed(a store.Attempt) bool {
 	switch a.Reason {
 	case ReasonCompleted, ReasonStopped:
 		return false
-	case ReasonInterrupted:
+	case ReasonInterrupted, ReasonEvicted:
 		return true
 	}
 	return a.ExitCode != 0 || r.restartsInPlace()

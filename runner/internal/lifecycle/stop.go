@@ -55,6 +55,9 @@ func (s *step) stopUnhealthy(r *replica) {
 // stopAttempt records the decision to stop. A later one can only bring the kill forward.
 func (s *step) stopAttempt(r *replica, a *store.Attempt, stop store.Stop, ownGrace *int64, grace time.Duration) {
 	slot := r.slot(a.Container)
+	if a.Stop != nil && a.Stop.Reason == ReasonEvicted {
+		grace = usualGrace
+	}
 	if set := cmp.Or(ownGrace, r.role.Template.Spec.TerminationGracePeriodSeconds); set != nil {
 		grace = seconds(*set)
 	}
@@ -72,7 +75,7 @@ func (s *step) stopAttempt(r *replica, a *store.Attempt, stop store.Stop, ownGra
 	switch {
 	case a.Stop == nil:
 		a.Stop = &stop
-		if stop.Reason != ReasonStopped {
+		if stop.Reason != ReasonStopped && stop.Reason != ReasonEvicted {
 			s.replicaEvent(r, a, stop.Reason, stop.Message).Warning = true
 		}
 		if slot.Kind != pod.Holder {

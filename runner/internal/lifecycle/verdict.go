@@ -78,10 +78,10 @@ func (s *step) judgeSuccess() {
 }
 
 // noteFailure keeps the earliest failure, even one that is seen late. What
-// fails after the verdict is a consequence.
+// fails after the verdict is a consequence, but for the eviction that caused it.
 func (s *step) noteFailure(r *replica, a store.Attempt) {
 	first := s.run.FirstFailure
-	if first == nil && s.run.Verdict == nil || first != nil && a.FinishedAt.Before(first.At) {
+	if first == nil && (s.run.Verdict == nil || a.Reason == ReasonEvicted) || first != nil && a.FinishedAt.Before(first.At) {
 		s.run.FirstFailure = failure(r, a)
 	}
 }
@@ -102,8 +102,8 @@ func (s *step) fail(why string, outcome spec.Outcome, r *replica, a store.Attemp
 	s.decide(store.Verdict{Phase: store.Failed, Reason: why, Message: message, ExitCode: exitcode.Failed, Cause: failure(r, a)}, reason)
 }
 
-func (s *step) failFrom(fault Fault) {
-	s.decide(store.Verdict{Phase: store.Failed, Reason: fault.Reason, Message: fault.Message, ExitCode: exitcode.Fault}, fault.Reason)
+func (s *step) failFrom(b Breakdown) {
+	s.decide(store.Verdict{Phase: store.Failed, Reason: b.Reason, Message: b.Message, ExitCode: exitcode.Fault}, b.Reason)
 }
 
 // checkDeadline fails a job that was still active at that time.
@@ -138,4 +138,5 @@ func (s *step) decide(verdict store.Verdict, conditionReason string) {
 	}
 	s.putCondition(kind, true, conditionReason, verdict.Message)
 	s.event(string(verdict.Phase), verdict.Message).Warning = verdict.Phase == store.Failed
+	s.noteUnfired()
 }

@@ -145,7 +145,7 @@ func TestNothingStartsUntilAllExistAndAFaultUndoesThem(t *testing.T) {
 		w.step()
 		delete(w.containers, "tfrun-1r-worker-2-tensorflow-1")
 	}
-	w.seen.Fault = &Fault{Reason: "EngineError"}
+	w.seen.Breakdown = &Breakdown{Reason: "EngineError"}
 	w.settle().want("Failed(EngineError) worker-0=Stopped/0 worker-1=Stopped/0 worker-2=Stopped/0")
 	if len(w.starts) > 0 || len(w.containers) > 0 || w.record.Run.Live() {
 		t.Errorf("started %v, left %v", w.starts, w.containers)

@@ -33,6 +33,7 @@ type world struct {
 	silent     map[string]bool
 	starts     map[string]int
 	signalled  []string
+	injected   bool
 	// drop, if set, loses some actions, as a crash would.
 	drop func() bool
 }
@@ -125,6 +126,11 @@ func (w *world) apply(action Action) bool {
 			return false
 		}
 		w.signalled = append(w.signalled, action.Name)
+	case Inject, Lift:
+		before := w.injected
+		w.injected = action.Verb == Inject
+		w.seen.Injections[action.Fault].Undone = !w.injected
+		return w.injected != before
 	case Kill:
 		w.end(action.Name, engine.Status{ExitCode: exitKilled, Signalled: true})
 	case Remove:

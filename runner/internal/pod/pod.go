@@ -29,6 +29,8 @@ type Gang struct {
 	Subnet netip.Prefix
 	// Allocatable is each node's capacity, which stands in for a limit that isn't set.
 	Allocatable map[string]corev1.ResourceList
+	// LargeShm names the replicas whose /dev/shm must hold more than their memory limit.
+	LargeShm []string
 }
 
 // Local is what this machine supplies in place of a cluster. It is stored with the run.
@@ -135,6 +137,11 @@ func (p pod) shared(id engine.ID) engine.Pod {
 		HostPID:  p.spec.HostPID,
 		HostIPC:  p.spec.HostIPC,
 		Sysctls:  p.sysctls(),
+	}
+	for _, c := range p.spec.Containers {
+		if c.Name == p.Job.MainContainer() && slices.Contains(p.LargeShm, p.replica.String()) {
+			shared.ShmSize += c.Resources.Limits.Memory().Value()
+		}
 	}
 	if p.Subnet.IsValid() {
 		shared.Address = p.address(p.position)

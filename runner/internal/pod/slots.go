@@ -1,8 +1,6 @@
 package pod
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
@@ -38,7 +36,7 @@ const (
 func Slots(job *spec.Job, role *spec.Role, isolated bool) []Slot {
 	pod := &role.Template.Spec
 	var slots []Slot
-	if isolated && (len(pod.InitContainers)+len(pod.Containers) > 1 || slices.ContainsFunc(pod.Volumes, inMemory)) {
+	if isolated && (len(pod.InitContainers)+len(pod.Containers) > 1 || len(memoryVolumes(pod)) > 0) {
 		slots = append(slots, Slot{Name: engine.Holder, Kind: Holder, Container: &corev1.Container{}})
 	}
 	for i := range pod.InitContainers {

@@ -34,13 +34,21 @@ func inMemory(v corev1.Volume) bool {
 		slices.ContainsFunc(projection(v).Sources, func(s corev1.VolumeProjection) bool { return s.Secret != nil })
 }
 
+// memoryVolumes leaves out those that no container mounts, as the kubelet does.
+func memoryVolumes(pod *corev1.PodSpec) []corev1.Volume {
+	mounted := map[string]bool{}
+	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
+		for _, m := range c.VolumeMounts {
+			mounted[m.Name] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(pod.Volumes), func(v corev1.Volume) bool { return !mounted[v.Name] || !inMemory(v) })
+}
+
 // memoryMounts are the holder's: a memory volume lasts only while it is mounted.
 func (p pod) memoryMounts(run string) ([]engine.Mount, error) {
 	var mounts []engine.Mount
-	for _, v := range p.spec.Volumes {
-		if !inMemory(v) {
-			continue
-		}
+	for _, v := range memoryVolumes(p.spec) {
 		mount, err := p.source(run, v)
 		if err != nil {
 			return nil, fmt.Errorf("volume %s: %w", v.Name, err)

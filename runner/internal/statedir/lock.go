@@ -23,7 +23,12 @@ func (d Dir) Lock(id string) (*os.File, error) {
 		return nil, err
 	}
 	for {
-		file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+		file, err := os.OpenFile(path, os.O_RDWR, 0)
+		if errors.Is(err, os.ErrNotExist) {
+			if file, err = createLocked(path); errors.Is(err, os.ErrExist) {
+				continue
+			}
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -42,10 +47,31 @@ func (d Dir) Lock(id string) (*os.File, error) {
 	}
 }
 
+// createLocked makes the file appear already locked. Otherwise a command that
+// looks for orphans could take a new run's lock from under its submitter.
+func createLocked(path string) (*os.File, error) {
+	file, err := os.CreateTemp(filepath.Dir(path), ".draft-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.Remove(file.Name())
+	if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err == nil {
+		err = os.Link(file.Name(), path)
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
 // Retire deletes the lock and the secrets of a run that isn't live. The caller holds the lock.
 func (d Dir) Retire(id string) {
+	// Its `tfrun up` may still have logs to print.
+	if !d.Attended(id) || os.Rename(d.attendedPath(id), d.reportingPath(id)) != nil {
+		_ = os.Remove(d.attendedPath(id))
+	}
 	// What can't be deleted now is tried again by the next command.
-	_ = os.Remove(d.attendedPath(id))
 	if err := os.Remove(d.Secrets(id)); err == nil || errors.Is(err, os.ErrNotExist) {
 		_ = os.Remove(d.LockPath(id))
 	}
@@ -59,6 +85,8 @@ func isAt(file *os.File, path string) bool {
 
 func (d Dir) attendedPath(id string) string { return d.join("live", id+".attended") }
 
+func (d Dir) reportingPath(id string) string { return d.join("runs", id, "attended") }
+
 // Attend marks a run as attended for as long as this process lives.
 func (d Dir) Attend(id string) error {
 	// A bare descriptor, which no finalizer closes.
@@ -71,18 +99,20 @@ func (d Dir) Attend(id string) error {
 
 // Attended reports whether the process that called Attend still lives.
 func (d Dir) Attended(id string) bool {
-	return errors.Is(d.shareAttended(id, syscall.LOCK_NB), syscall.EWOULDBLOCK)
+	// In the order in which Retire moves the file.
+	return errors.Is(share(d.attendedPath(id), syscall.LOCK_NB), syscall.EWOULDBLOCK) ||
+		errors.Is(share(d.reportingPath(id), syscall.LOCK_NB), syscall.EWOULDBLOCK)
 }
 
 // AwaitUnattended returns once it doesn't.
 func (d Dir) AwaitUnattended(id string) {
-	for errors.Is(d.shareAttended(id, 0), syscall.EINTR) {
+	for errors.Is(share(d.attendedPath(id), 0), syscall.EINTR) {
 		continue
 	}
 }
 
-func (d Dir) shareAttended(id string, flags int) error {
-	file, err := os.Open(d.attendedPath(id))
+func share(path string, flags int) error {
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}

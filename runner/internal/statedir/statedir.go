@@ -7,6 +7,7 @@
 //	runs/<run>/logs/<replica>/<container>.<attempt>.<stream>
 //	runs/<run>/engine/       the engine's own files, until the run is released
 //	runs/<run>/supervisor.log
+//	runs/<run>/attended      where live/<run>.attended goes when the run ends
 //	claims/<namespace>/<name>/  a claim's data, which no command deletes
 package statedir
 
@@ -70,6 +71,21 @@ func (d Dir) Stamp() int64 {
 		return 0
 	}
 	return info.ModTime().UnixNano()
+}
+
+// Full reports whether the directory's disk is too full for a transaction to be sure of room.
+func (d Dir) Full() bool {
+	const room = 256 << 10
+	var fs unix.Statfs_t
+	// Some file systems report no size at all.
+	if unix.Statfs(string(d), &fs) != nil || fs.Blocks == 0 {
+		return false
+	}
+	free := fs.Bavail
+	if os.Geteuid() == 0 {
+		free = fs.Bfree
+	}
+	return float64(free)*float64(fs.Bsize) < room
 }
 
 // OnNFS reports whether the directory is, or would be made, on NFS, where bbolt's locks can't be trusted.

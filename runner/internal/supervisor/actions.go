@@ -35,10 +35,12 @@ func keyOf(action lifecycle.Action) actionKey {
 	return actionKey{action.Verb, action.Machine, action.Name}
 }
 
+// once is true of what isn't repeated after it has worked. To many programs, a second stop signal means "abort".
+func once(verb lifecycle.Verb) bool { return verb == lifecycle.Stop || verb == lifecycle.Inject }
+
 // act carries out actions, and reports whether it began any.
 func (s *supervisor) act(ctx context.Context, actions []lifecycle.Action) bool {
-	// A stop signal is sent once: to many programs, a second one means "abort".
-	maps.DeleteFunc(s.tried, func(key actionKey, at time.Time) bool { return key.verb != lifecycle.Stop && time.Since(at) >= tick/2 })
+	maps.DeleteFunc(s.tried, func(key actionKey, at time.Time) bool { return !once(key.verb) && time.Since(at) >= tick/2 })
 	actions = slices.DeleteFunc(actions, func(action lifecycle.Action) bool {
 		_, tried := s.tried[keyOf(action)]
 		return tried && action.Verb != lifecycle.RemoveVolumes
@@ -46,7 +48,7 @@ func (s *supervisor) act(ctx context.Context, actions []lifecycle.Action) bool {
 	if len(actions) == 0 {
 		return false
 	}
-	b := &batch{supervisor: s, pods: s.setup.Pods(s.record, s.secrets), began: time.Now()}
+	b := &batch{supervisor: s, pods: withRoomForOOM(s.setup.Pods(s.record, s.secrets), s.setup.Options.Faults), began: time.Now()}
 	s.eachMachine(func(m *machine) {
 		if own := slices.DeleteFunc(slices.Clone(actions), func(a lifecycle.Action) bool { return a.Machine != m.ID }); len(own) > 0 {
 			s.noteCleanUp(m, b.run(ctx, m, own))
@@ -84,8 +86,7 @@ func (b *batch) run(ctx context.Context, m *machine, actions []lifecycle.Action)
 		group.Go(func() error {
 			for _, action := range queues[r] {
 				err := b.do(ctx, m, action)
-				// A signal that may not have arrived is sent again.
-				if action.Verb != lifecycle.Stop || !errors.Is(err, engine.ErrUnreachable) {
+				if !once(action.Verb) || !errors.Is(err, engine.ErrUnreachable) {
 					b.mu.Lock()
 					b.tried[keyOf(action)] = time.Now()
 					b.mu.Unlock()
@@ -103,7 +104,7 @@ func (b *batch) run(ctx context.Context, m *machine, actions []lifecycle.Action)
 // failed undoes the gang if a replica can't be made. Anything else is tried again.
 func (b *batch) failed(action lifecycle.Action, r spec.Replica, err error) error {
 	switch action.Verb {
-	case lifecycle.Create, lifecycle.Start:
+	case lifecycle.Create, lifecycle.Start, lifecycle.Inject:
 		b.engineFailed(fmt.Sprintf("can't %s %s", action.Verb, r), err)
 		return nil
 	case lifecycle.Release:
@@ -130,6 +131,8 @@ func (b *batch) do(ctx context.Context, m *machine, action lifecycle.Action) (er
 		return m.Engine.Start(ctx, c)
 	case lifecycle.Stop:
 		return b.stop(ctx, action)
+	case lifecycle.Inject, lifecycle.Lift:
+		return b.inject(ctx, m, action)
 	case lifecycle.Kill:
 		return m.Engine.Kill(ctx, action.Name)
 	case lifecycle.Remove:

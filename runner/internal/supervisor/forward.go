@@ -23,14 +23,9 @@ func (s *supervisor) forwardPorts(ctx context.Context) {
 			if p.Replica != replica || id.Container != s.setup.Job.MainContainer() {
 				continue
 			}
-			key := id.Name() + ":" + strconv.Itoa(p.Local)
-			listener, listening := s.forwarded[key]
-			if running := a.State == store.AttemptRunning; running && !listening {
-				s.forwarded[key] = s.forward(ctx, s.machineOf(id), id.Name(), s.realPort(id.Role, p), p.Local)
-			} else if !running && listener != nil {
-				_ = listener.Close()
-				delete(s.forwarded, key)
-			}
+			s.keepRunning(ctx, fmt.Sprint("port ", p.Local, " of ", id.Name()), a.State == store.AttemptRunning, func(ctx context.Context) {
+				s.forward(ctx, s.machineOf(id), id.Name(), s.realPort(id.Role, p), p.Local)
+			})
 		}
 	}
 }
@@ -45,16 +40,17 @@ func (s *supervisor) realPort(role string, p pod.PublishedPort) int {
 	return p.Port
 }
 
-// forward returns nil if it doesn't listen.
-func (s *supervisor) forward(ctx context.Context, m *machine, container string, port, local int) net.Listener {
+// forward listens until ctx ends.
+func (s *supervisor) forward(ctx context.Context, m *machine, container string, port, local int) {
 	if port == local && m.ID == "" {
-		return nil // the program itself listens there
+		return // the program itself listens there
 	}
 	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(local)))
 	if err != nil {
 		s.inbox.addEvent(store.Event{Reason: "PublishFailed", Message: "-p: " + err.Error(), Warning: true})
-		return nil
+		return
 	}
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	go func() {
 		for {
 			client, err := listener.Accept()
@@ -71,7 +67,6 @@ func (s *supervisor) forward(ctx context.Context, m *machine, container string, 
 			}()
 		}
 	}()
-	return listener
 }
 
 // relay copies one direction, and passes its end on.

@@ -15,19 +15,11 @@ import (
 func (s *supervisor) monitorHealth(ctx context.Context) {
 	for id, a := range s.attempts {
 		name := id.Name()
-		cancel, monitored := s.monitored[name]
-		wanted := a.State == store.AttemptRunning && a.Stop == nil
-		switch {
-		case wanted && !monitored:
-			ctx, cancel := context.WithCancel(ctx)
-			s.monitored[name] = cancel
+		s.keepRunning(ctx, "health of "+name, a.State == store.AttemptRunning && a.Stop == nil, func(ctx context.Context) {
 			go s.target(id).Monitor(ctx, a.StartedAt, func(h lifecycle.Health) {
 				s.inbox.update(func(seen *lifecycle.Observed) { seen.Health[name] = h })
 			})
-		case monitored && !wanted:
-			cancel()
-			delete(s.monitored, name)
-		}
+		})
 	}
 }
 

@@ -40,12 +40,12 @@ func (in *inbox) update(change func(*lifecycle.Observed)) {
 	in.wake()
 }
 
-// fail ends the run for a fault that isn't the job's. The first one counts.
+// fail ends the run for a failure that isn't the job's. The first one counts.
 func (in *inbox) fail(reason, message string) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.seen.Fault == nil {
-		in.seen.Fault = &lifecycle.Fault{Reason: reason, Message: message}
+	if in.seen.Breakdown == nil {
+		in.seen.Breakdown = &lifecycle.Breakdown{Reason: reason, Message: message}
 		in.wake()
 	}
 }
@@ -55,6 +55,7 @@ func (in *inbox) read(desire store.Desire) lifecycle.Observed {
 	defer in.mu.Unlock()
 	seen := in.seen
 	seen.Desire, seen.Logged, seen.Health, seen.Released = desire, maps.Clone(seen.Logged), maps.Clone(seen.Health), maps.Clone(seen.Released)
+	seen.Injections = slices.Clone(seen.Injections)
 	return seen
 }
 

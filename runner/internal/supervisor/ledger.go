@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/tfrun/tfrun/scheduler"
@@ -49,7 +50,7 @@ func (g Gangs) Ledger(tx *store.Tx, outside []Outside) (*Ledger, error) {
 		}
 	}
 	for _, o := range outside {
-		l.addOutside(tx, o)
+		l.addOutside(o, func(id string) bool { return g.accountsFor(tx, id, o.Machine) })
 	}
 	return l, nil
 }
@@ -63,10 +64,10 @@ func (l *Ledger) addRun(tx *store.Tx, run store.Run, gang scheduler.Gang) error 
 	if run.Phase == store.Queued && wanted {
 		l.queue = append(l.queue, gang)
 	}
-	kind := scheduler.Own
+	kind, priority := scheduler.Own, gang.Priority
 	switch {
 	case run.Finished:
-		kind = scheduler.Foreign // its engine is away, so there is no telling when it leaves
+		priority = math.MaxInt // its engine is away, so preempting it would free nothing
 	case !wanted || desire.Preempts(&run) || run.Verdict != nil || run.Leaving != "":
 		kind = scheduler.Leaving
 	}
@@ -80,7 +81,7 @@ func (l *Ledger) addRun(tx *store.Tx, run store.Run, gang scheduler.Gang) error 
 		l.Holdings = append(l.Holdings, scheduler.Holding{
 			Gang: run.ID, Holder: holder(run), Task: h.Replica, Node: h.Node, Machine: h.Machine, Resources: h.Resources, GPUs: h.GPUs,
 			Namespace: run.Namespace, Labels: gang.Tasks[i].Labels, Rules: gang.Tasks[i].Rules,
-			Priority: gang.Priority, Sequence: run.Sequence, Kind: kind,
+			Priority: priority, Sequence: run.Sequence, Kind: kind,
 		})
 	}
 	return err
@@ -88,10 +89,19 @@ func (l *Ledger) addRun(tx *store.Tx, run store.Run, gang scheduler.Gang) error 
 
 func holder(run store.Run) string { return fmt.Sprintf("%s (run %s)", run.Name, run.ID) }
 
-func (l *Ledger) addOutside(tx *store.Tx, o Outside) {
+// accountsFor reports whether the store knows better than a run's claim does. It
+// doesn't if it gave up on the run, or if the run reaches the machine under another name.
+func (g Gangs) accountsFor(tx *store.Tx, id, machine string) bool {
+	run, err := tx.Run(id)
+	if err != nil || run.Abandoned {
+		return false
+	}
+	return !run.Live() || slices.ContainsFunc(g[id].Nodes, func(n scheduler.Node) bool { return n.Machine == machine })
+}
+
+func (l *Ledger) addOutside(o Outside, accounted func(run string) bool) {
 	for _, c := range o.Claims {
-		// Of its own runs the store knows best, unless it gave up on one.
-		if run, err := tx.Run(c.Run); err == nil && !run.Abandoned {
+		if accounted(c.Run) {
 			continue
 		}
 		l.Holdings = append(l.Holdings, c.Holdings(o.Machine)...)

@@ -36,8 +36,8 @@ func (s Secrets) redactor() *strings.Replacer {
 // redact cleans every text that comes from outside tfrun.
 func (s *supervisor) redact(seen *lifecycle.Observed) {
 	hide := s.redactor.Replace
-	if seen.Fault != nil {
-		seen.Fault = &lifecycle.Fault{Reason: seen.Fault.Reason, Message: hide(seen.Fault.Message)}
+	if seen.Breakdown != nil {
+		seen.Breakdown = &lifecycle.Breakdown{Reason: seen.Breakdown.Reason, Message: hide(seen.Breakdown.Message)}
 	}
 	for name, health := range seen.Health {
 		health.Message = hide(health.Message)

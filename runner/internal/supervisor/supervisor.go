@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"log"
-	"net"
 	"os"
 	"reflect"
 	"slices"
@@ -46,10 +45,10 @@ type supervisor struct {
 
 	gangs     Gangs
 	adoptedAt time.Time
-	// followed and monitored are by container name, and forwarded by that and a local port.
-	followed  map[string]bool
-	monitored map[string]context.CancelFunc
-	forwarded map[string]net.Listener
+	// followed has the containers whose logs are being stored.
+	followed map[string]bool
+	// tasks are the goroutines that last as long as some container runs.
+	tasks map[string]context.CancelFunc
 	// tried has the time of each recent action, so that none is repeated in a spin.
 	tried map[actionKey]time.Time
 }
@@ -59,7 +58,7 @@ func (h Home) Run(ctx context.Context, id string) error {
 	inherited.Seal(lockFD)
 	s := &supervisor{
 		Home: h, id: id, inbox: newInbox(), gangs: Gangs{}, tried: map[actionKey]time.Time{},
-		followed: map[string]bool{}, monitored: map[string]context.CancelFunc{}, forwarded: map[string]net.Listener{},
+		followed: map[string]bool{}, tasks: map[string]context.CancelFunc{},
 	}
 	if err := s.load(ctx); err != nil {
 		return err
@@ -104,6 +103,7 @@ func (s *supervisor) load(ctx context.Context) error {
 	if s.secrets, err = readSecrets(s.Dir, s.id); err != nil && s.record.Run.Verdict == nil {
 		s.inbox.fail("SecretsLost", "the run's secrets can't be read: "+err.Error())
 	}
+	s.inbox.seen.Injections = make([]lifecycle.Injection, len(s.setup.Options.Faults))
 	s.redactor = s.secrets.redactor()
 	if boot := node.BootID(); boot != "" && boot != s.record.Run.Boot {
 		s.inbox.fail("NodeLost", "the machine was restarted before the job ended. The training itself did not fail: run it again")
@@ -137,6 +137,7 @@ func (s *supervisor) pass(ctx context.Context) error {
 	}
 	s.monitorHealth(ctx)
 	s.forwardPorts(ctx)
+	s.watchPatterns(ctx)
 	again = s.act(ctx, step.Actions) || again
 
 	wait := tick
@@ -153,6 +154,18 @@ func (s *supervisor) pass(ctx context.Context) error {
 		s.sleep(stamp, wait)
 	}
 	return nil
+}
+
+// keepRunning calls start when a task becomes wanted, and ends its context when it no longer is.
+func (s *supervisor) keepRunning(ctx context.Context, task string, wanted bool, start func(context.Context)) {
+	switch cancel, started := s.tasks[task]; {
+	case wanted && !started:
+		ctx, s.tasks[task] = context.WithCancel(ctx)
+		start(ctx)
+	case started && !wanted:
+		cancel()
+		delete(s.tasks, task)
+	}
 }
 
 // commit stores a step, with the events that wait in the inbox, if there is anything new.

@@ -37,7 +37,12 @@ func (e *Engine) Exec(ctx context.Context, name string, command engine.Command) 
 	}
 	cmd, err := c.command(ctx, command.Args)
 	if err != nil {
-		return 0, err
+		// As in a shell, and as other engines have it: the command's failure, not the engine's.
+		const notFound = 127
+		if command.Stderr != nil {
+			_, _ = fmt.Fprintln(command.Stderr, err)
+		}
+		return notFound, nil
 	}
 	if command.Terminal != nil {
 		err = runOnTerminal(ctx, cmd, command)

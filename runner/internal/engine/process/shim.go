@@ -163,7 +163,7 @@ func await(pid int, children, requests <-chan os.Signal) (code int, signalled bo
 			return exitCode(status), signalled
 		}
 		if sig, ok := request.(unix.Signal); ok {
-			signalled = true
+			signalled = signalled || sig != unix.SIGSTOP && sig != unix.SIGCONT
 			_ = unix.Kill(-pid, sig)
 			if group, err := unix.Getpgid(pid); err == nil && group != pid {
 				_ = unix.Kill(pid, sig)
