@@ -76,11 +76,10 @@ func (r *Runner) downWithoutStore(ctx context.Context, job string, cause error) 
 	}
 
 	id := labels[0].ID
-	conns, err := (&supervisor.Setup{Machines: labels[0].Machines}).Connect(r.home.Dir.Engine(id), nil)
-	fleet := node.Fleet{Conns: conns}
-	defer fleet.Close()
+	conns, err := node.Connect(labels[0].Machines, r.home.Dir.Engine(id), nil)
+	defer conns.Close()
 	if err == nil {
-		err = fleet.Each(func(conn *node.Conn) error { return claim.Evict(ctx, conn.Engine, id) })
+		err = conns.Each(func(_ int, conn *node.Conn) error { return claim.Evict(ctx, conn.Engine, id) })
 	}
 	if err != nil {
 		return fmt.Errorf("%w\nnor could the containers of run %s all be removed: %w", cause, id, err)
@@ -109,7 +108,7 @@ func (r *Runner) Evict(ctx context.Context, job string, where Where) (bool, erro
 	}
 	defer fleet.Close()
 
-	var holders []*node.Conn
+	var holders node.Conns
 	for _, conn := range fleet.Conns {
 		claims, err1 := conn.Engine.Claims(ctx)
 		snapshot, err2 := conn.Engine.List(ctx, job)
@@ -120,10 +119,10 @@ func (r *Runner) Evict(ctx context.Context, job string, where Where) (bool, erro
 			holders = append(holders, conn)
 		}
 	}
-	if len(holders) > 0 && !fleet.Info.Isolated {
+	if len(holders) > 0 && !fleet.Infos[0].Isolated {
 		return false, badInput("run %s is another store's processes, which only their owner can end. Use that --state-dir, as that user", job)
 	}
-	return len(holders) > 0, (&node.Fleet{Conns: holders}).Each(func(conn *node.Conn) error { return claim.Evict(ctx, conn.Engine, job) })
+	return len(holders) > 0, holders.Each(func(_ int, conn *node.Conn) error { return claim.Evict(ctx, conn.Engine, job) })
 }
 
 func survey(ctx context.Context, where Where) (*node.Fleet, error) {

@@ -31,6 +31,8 @@ type draft struct {
 	query   node.Query
 	setup   *supervisor.Setup
 	secrets supervisor.Secrets
+	// imageEnv has each image's own variables, once it has been fetched.
+	imageEnv map[string][]string
 
 	notes  []spec.Note
 	notify func(spec.Note)
@@ -89,14 +91,23 @@ func (d *draft) note(n spec.Note) {
 
 // useFleet settles what depends on the machines and their kind of engine.
 func (d *draft) useFleet(fleet *node.Fleet) error {
-	info := fleet.Info
+	info := fleet.Infos[0]
 	d.setup.Machines, d.setup.Nodes = fleet.Machines(), fleet.Nodes
 	for _, warning := range fleet.Warnings {
 		d.note(spec.Note{Treatment: spec.Missing, Message: warning, Warning: true})
 	}
-	for _, warning := range info.Warnings {
-		d.note(spec.Note{Treatment: spec.Ignored, Message: warning})
+	for _, down := range fleet.Down {
+		d.note(spec.Note{Treatment: spec.Ignored, Message: "leaving out " + down.Err.Error(), Warning: true})
 	}
+	for i, info := range fleet.Infos {
+		for _, warning := range info.Warnings {
+			if len(fleet.Infos) > 1 {
+				warning = fmt.Sprintf("%s: %s", fleet.Conns[i], warning)
+			}
+			d.note(spec.Note{Treatment: spec.Ignored, Message: warning})
+		}
+	}
+	d.noteClaims()
 	asked := slices.IndexFunc(d.setup.Job.Roles, func(role spec.Role) bool { return role.Replicas > 0 && role.Template.Spec.HostNetwork })
 	d.setup.Local.Isolated = info.Isolated
 	d.setup.HostNetwork = !info.Isolated || info.HostNetworkOnly || d.request.Network == networkHost || d.request.Network == "" && asked >= 0
@@ -106,6 +117,8 @@ func (d *draft) useFleet(fleet *node.Fleet) error {
 		return badInput("--network private: the %s engine has only the host's network", d.setup.EngineKind())
 	case info.HostNetworkOnly && d.request.Network == networkPrivate:
 		return fmt.Errorf("--network private: the engine can't make one here\n%s", strings.Join(info.Warnings, "\n"))
+	case len(fleet.Conns) > 1 && d.request.Network == networkPrivate:
+		return badInput("--network private: a private network lies on one machine, and the node list has %d", len(fleet.Conns))
 	case asked >= 0:
 		message := "every replica of the job uses the host's network, each with a port of its own in place of the manifest's"
 		if !d.setup.HostNetwork {
@@ -132,7 +145,11 @@ func (d *draft) place() scheduler.Decision {
 			d.note(n)
 		}
 	}
-	return try(d.setup.Job, d.setup.Local.GPUShare)
+	decision := try(d.setup.Job, d.setup.Local.GPUShare)
+	if decision.Placement == nil && !decision.Impossible {
+		d.note(spec.Note{Warning: true, Message: "the search found no placement even on empty nodes, so the job may wait for ever: " + decision.Message})
+	}
+	return decision
 }
 
 func (d *draft) neverFits(decision scheduler.Decision) string {
@@ -163,6 +180,7 @@ func (d *draft) rehearse(decision scheduler.Decision) ([]engine.Container, error
 			containers = append(containers, c)
 		}
 	}
+	d.warnOfProxies(pods, containers)
 	return containers, errors.Join(problems...)
 }
 
@@ -171,9 +189,10 @@ func (d *draft) pretend(decision scheduler.Decision) *pod.Gang {
 	holdings := make([]store.Holding, len(d.setup.Job.Replicas()))
 	for i := range holdings {
 		if decision.Placement != nil {
-			holdings[i].Node, holdings[i].GPUs = decision.Placement[i].Node, decision.Placement[i].GPUs
+			h := decision.Placement[i]
+			holdings[i] = store.Holding{Machine: h.Machine, Node: h.Node, GPUs: h.GPUs}
 		}
-		if d.setup.HostNetwork {
+		if d.setup.UsesHostNetwork(decision.Placement) {
 			holdings[i].Ports = []int{node.FirstPort + i}
 		}
 	}

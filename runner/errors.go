@@ -13,6 +13,7 @@ import (
 // The exit codes that callers need by name.
 const (
 	ExitBadInput  = exitcode.BadInput
+	ExitFault     = exitcode.Fault
 	ExitTimeout   = exitcode.Timeout
 	ExitCancelled = exitcode.Cancelled
 )

@@ -1,16 +1,19 @@
 package runner
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/tfrun/tfrun/runner/internal/node"
+	"github.com/tfrun/tfrun/runner/internal/pod"
+	"github.com/tfrun/tfrun/runner/internal/statedir"
 	"github.com/tfrun/tfrun/runner/spec"
 )
 
@@ -34,24 +37,61 @@ func (d *draft) findClaims() error {
 
 	d.setup.Local.Claims = map[string]string{}
 	for _, name := range claims {
-		dir, chosen := given[name]
-		note := spec.Note{Field: claimField(job, name), Treatment: spec.Changed, Message: fmt.Sprintf("%s is the directory %s", name, dir)}
-		if !chosen {
-			dir = d.dir.Claim(job.Namespace, name)
-			note.Message = fmt.Sprintf("%s is kept in %s, which outlasts the run; --claim %[1]s=DIR uses another directory", name, dir)
-		}
-		d.setup.Local.Claims[name] = dir
-		d.note(note)
+		d.setup.Local.Claims[name] = cmp.Or(given[name], d.dir.Claim(job.Namespace, name))
 	}
 	return nil
 }
 
+func (d *draft) isDefaultClaim(name string) bool {
+	return d.setup.Local.Claims[name] == d.dir.Claim(d.setup.Job.Namespace, name)
+}
+
+// noteClaims says where each claim is. On another machine, the default is under the SSH user's home.
+func (d *draft) noteClaims() {
+	job, local := d.setup.Job, &d.setup.Local
+	for _, name := range job.Claims() {
+		note := spec.Note{Field: claimField(job, name), Treatment: spec.Changed, Message: fmt.Sprintf("%s is the directory %s", name, local.Claims[name])}
+		if d.isDefaultClaim(name) {
+			var places []string
+			for _, m := range d.setup.Machines {
+				if !m.Remote() {
+					places = append(places, local.Claims[name])
+					continue
+				}
+				dir := statedir.Under(m.Home).Claim(job.Namespace, name)
+				local.RemoteClaims = append(local.RemoteClaims, pod.RemoteClaim{Machine: m.ID, Name: name, Dir: dir})
+				places = append(places, m.Nodes[0]+":"+dir)
+			}
+			note.Message = fmt.Sprintf("%s is kept in %s, which outlasts the run; --claim %[1]s=DIR uses another directory", name, strings.Join(slices.Compact(places), ", "))
+		}
+		d.note(note)
+		if len(d.setup.Machines) > 1 && replicasWithClaim(job, name) > 1 {
+			note.Warning, note.Message = true, fmt.Sprintf("replicas on different nodes don't share %s: each node has a directory of its own, unless --claim %[1]s=DIR names a shared file system", name)
+			d.note(note)
+		}
+	}
+}
+
+func replicasWithClaim(job *spec.Job, claim string) (count int) {
+	for _, role := range job.Roles {
+		if volumeOfClaim(role, claim) >= 0 {
+			count += role.Replicas
+		}
+	}
+	return count
+}
+
+func volumeOfClaim(role spec.Role, claim string) int {
+	return slices.IndexFunc(role.Template.Spec.Volumes, func(v corev1.Volume) bool {
+		name, ok := spec.ClaimName(v)
+		return ok && name == claim
+	})
+}
+
 func claimField(job *spec.Job, claim string) string {
 	for _, role := range job.Roles {
-		for i, v := range role.Template.Spec.Volumes {
-			if name, ok := spec.ClaimName(v); ok && name == claim {
-				return fmt.Sprintf("%s.volumes[%d]", job.PodField(role.Name), i)
-			}
+		if i := volumeOfClaim(role, claim); i >= 0 {
+			return fmt.Sprintf("%s.volumes[%d]", job.PodField(role.Name), i)
 		}
 	}
 	return ""
@@ -64,38 +104,40 @@ func orNone(names []string) []string {
 	return names
 }
 
-// makeHostPaths makes what the engine would make wrongly, or not at all: a
-// claim's directory that any user in a container can write, and a file.
-func (d *draft) makeHostPaths() error {
-	if d.setup.Nodes[0].Machine != "" {
+// The scripts take a path, and leave one that exists alone. The state directory
+// above a default claim keeps other users out of it.
+const (
+	makeOwnDir  = `[ -e "$1" ] || mkdir -p "$1"`
+	makeOpenDir = `[ -e "$1" ] || { umask 077 && mkdir -p "$1" && chmod 777 "$1"; }`
+	makeFile    = `[ -e "$1" ] || touch "$1"`
+)
+
+// makeHostPaths makes, as the user, what the engine would make as root or not
+// at all: a claim's directory, and a hostPath of the type FileOrCreate.
+func (d *draft) makeHostPaths(ctx context.Context, conn *node.Conn) error {
+	if conn.Machine.Engine.Docker != nil && strings.HasPrefix(conn.Machine.Engine.Docker.Host, "tcp://") {
 		return nil
 	}
-	for name, dir := range d.setup.Local.Claims {
-		if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-			continue
+	run := func(script, path string) error {
+		if _, err := conn.Shell(ctx, "sh", "-c", script, "sh", path); err != nil {
+			return fmt.Errorf("%s: can't make %s: %w", conn, path, err)
 		}
-		// The state directory above it keeps other users out.
-		mode := fs.FileMode(0o755)
-		if dir == d.dir.Claim(d.setup.Job.Namespace, name) {
-			mode = fs.ModePerm
+		return nil
+	}
+	var errs []error
+	for name := range d.setup.Local.Claims {
+		script := makeOwnDir
+		if d.isDefaultClaim(name) {
+			script = makeOpenDir
 		}
-		if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, mode)); err != nil {
-			return fmt.Errorf("can't make the directory of the claim %s: %w", name, err)
-		}
+		errs = append(errs, run(script, d.setup.Local.ClaimDir(conn.ID, name)))
 	}
 	for _, role := range d.setup.Job.Roles {
-		for i, v := range role.Template.Spec.Volumes {
-			if v.HostPath == nil || v.HostPath.Type == nil || *v.HostPath.Type != corev1.HostPathFileOrCreate {
-				continue
-			}
-			file, err := os.OpenFile(v.HostPath.Path, os.O_CREATE|os.O_EXCL, 0o644)
-			if err == nil {
-				err = file.Close()
-			}
-			if err != nil && !errors.Is(err, fs.ErrExist) {
-				return fmt.Errorf("%s.volumes[%d].hostPath: %w; make its directory first", d.setup.Job.PodField(role.Name), i, err)
+		for _, v := range role.Template.Spec.Volumes {
+			if v.HostPath != nil && v.HostPath.Type != nil && *v.HostPath.Type == corev1.HostPathFileOrCreate {
+				errs = append(errs, run(makeFile, v.HostPath.Path))
 			}
 		}
 	}
-	return nil
+	return errors.Join(errs...)
 }

@@ -17,6 +17,8 @@ import (
 // Node is a node's capacity, and who has it.
 type Node struct {
 	Name string `json:"name"`
+	// Ready is false for a node that is down, of which nothing more is known.
+	Ready bool `json:"ready"`
 	// Capacity and Free are Kubernetes quantities, by resource.
 	Capacity map[string]string `json:"capacity"`
 	Free     map[string]string `json:"free"`
@@ -74,12 +76,18 @@ func (r *Runner) Nodes(ctx context.Context, where Where) (nodes []Node, warnings
 	for _, usage := range scheduler.Free(fleet.Nodes, ledger.Holdings) {
 		nodes = append(nodes, describeNode(usage, cards, ledger.Holdings, fleet.Nodes))
 	}
-	return nodes, fleet.Warnings, nil
+	for _, down := range fleet.Down {
+		warnings = append(warnings, down.Err.Error())
+		for _, name := range down.Conn.Nodes {
+			nodes = append(nodes, Node{Name: name, Capacity: map[string]string{}, Free: map[string]string{}, GPUs: []GPU{}, Holders: []string{}})
+		}
+	}
+	return nodes, warnings, nil
 }
 
 func describeNode(usage scheduler.Usage, cards map[string]GPU, holdings []scheduler.Holding, all []scheduler.Node) Node {
 	n := Node{
-		Name: usage.Name, Capacity: quantities(usage.Capacity), Free: quantities(usage.Free),
+		Name: usage.Name, Ready: true, Capacity: quantities(usage.Capacity), Free: quantities(usage.Free),
 		Labels: usage.Labels, GPUs: []GPU{}, Holders: []string{}, Usage: usage,
 	}
 	for _, uuid := range usage.GPUs {

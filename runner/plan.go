@@ -72,7 +72,7 @@ func (r *Runner) Plan(ctx context.Context, request Request) (*Plan, error) {
 	if plan.Refusal == nil && decision.Impossible {
 		plan.Refusal = exitcode.Errorf(exitcode.NeverFits, "%s", d.neverFits(decision))
 	}
-	if d.setup.HostNetwork && len(job.Replicas()) > 1 {
+	if d.setup.UsesHostNetwork(decision.Placement) && len(job.Replicas()) > 1 {
 		d.note(spec.Note{Treatment: spec.Changed, Message: "on the host's network, free ports are picked when the job starts; those shown are examples"})
 	}
 

@@ -85,10 +85,10 @@ func (r *Runner) remove(ctx context.Context, ids []string) (removed []string, er
 func (r *Runner) removeRemains(ctx context.Context, id string) error {
 	run, err := r.load(id)
 	if err == nil && run.setup.Options.Keep && !run.Run.Abandoned {
-		fleet := node.Fleet{}
-		if fleet.Conns, err = run.setup.Connect(r.home.Dir.Engine(id), nil); err == nil {
-			defer fleet.Close()
-			err = fleet.Each(func(conn *node.Conn) error { return conn.Engine.RemoveRun(ctx, id) })
+		var conns node.Conns
+		if conns, err = node.Connect(run.setup.Machines, r.home.Dir.Engine(id), nil); err == nil {
+			defer conns.Close()
+			err = conns.Each(func(_ int, conn *node.Conn) error { return conn.Engine.RemoveRun(ctx, id) })
 		}
 	}
 	if err != nil && !errors.Is(err, engine.ErrLeftover) && ExitCode(err) != ExitBadInput {
@@ -108,7 +108,7 @@ func pruneClaims(ctx context.Context, where Where) error {
 		return nil
 	}
 	defer fleet.Close()
-	return fleet.Each(func(conn *node.Conn) error {
+	return fleet.Each(func(_ int, conn *node.Conn) error {
 		claims, _ := claim.List(ctx, conn.Engine)
 		for _, c := range claims {
 			// Containers that have exited are left, as their logs are still to be stored.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tfrun/tfrun/runner/internal/images"
 	"github.com/tfrun/tfrun/runner/spec"
 )
 
@@ -57,7 +58,7 @@ func (r Request) check() error {
 	switch {
 	case r.Ephemeral && r.Detach:
 		return badInput("--ephemeral ends the run when the command ends, so it can't go with -d")
-	case !slices.Contains([]string{"", pullAlways, pullMissing, pullNever}, r.Pull):
+	case !slices.Contains([]string{"", images.Always, images.Missing, images.Never}, r.Pull):
 		return badInput("--pull: %q is not a policy; use always, missing or never", r.Pull)
 	case !slices.Contains([]string{"", networkPrivate, networkHost}, r.Network):
 		return badInput("--network: %q is not a kind of network; use private or host", r.Network)

@@ -15,6 +15,7 @@ import (
 	"github.com/tfrun/tfrun/runner/internal/engine/containerd"
 	"github.com/tfrun/tfrun/runner/internal/engine/process"
 	"github.com/tfrun/tfrun/runner/internal/exitcode"
+	"github.com/tfrun/tfrun/runner/internal/statedir"
 	"github.com/tfrun/tfrun/runner/internal/supervisor"
 )
 
@@ -70,7 +71,7 @@ func New(stateDir string) (*Runner, error) {
 		if err != nil {
 			return nil, fmt.Errorf("no state directory: %w. Set --state-dir or TFRUN_STATE_DIR", err)
 		}
-		stateDir = filepath.Join(home, ".local", "state", "tfrun")
+		stateDir = string(statedir.Under(home))
 	}
 	dir, err := filepath.Abs(stateDir)
 	if err != nil {

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -20,8 +21,8 @@ import (
 // Progress hears of what happens before a run is recorded. Both must be set,
 // and are called one at a time.
 type Progress struct {
-	Note func(spec.Note)
-	Pull func(Pull)
+	Note     func(spec.Note)
+	Transfer func(Transfer)
 }
 
 // Submission is the run that a request led to.
@@ -30,6 +31,8 @@ type Submission struct {
 	// Attached says that the same job was live already, so nothing was created.
 	Attached bool
 }
+
+const onNFS = "the state directory is on NFS, where its locks can fail and corrupt the store; give a local one with --state-dir"
 
 // Submit checks a job, fetches its images, and queues it. If it fails, nothing is recorded.
 func (r *Runner) Submit(ctx context.Context, request Request, progress Progress) (Submission, error) {
@@ -41,7 +44,7 @@ func (r *Runner) Submit(ctx context.Context, request Request, progress Progress)
 		return Submission{}, err
 	}
 	if d.dir.OnNFS() {
-		d.note(spec.Note{Warning: true, Message: "the state directory is on NFS, where its locks can fail and corrupt the store; give a local one with --state-dir"})
+		d.note(spec.Note{Warning: true, Message: onNFS})
 	}
 	// Checked now so that attaching needs no engine, and again as the run is recorded.
 	err = r.home.Store.View(d.checkNamesake)
@@ -107,12 +110,15 @@ func (d *draft) prepare(ctx context.Context, progress Progress) error {
 		return err
 	}
 	decision := d.place()
+	if decision.Impossible && len(fleet.Down) > 0 {
+		return fmt.Errorf("%s doesn't fit without the nodes that are down:\n%w", d.setup.Job.Name, fleet.WhyDown())
+	}
 	if decision.Impossible {
 		return exitcode.Errorf(exitcode.NeverFits, "%s", d.neverFits(decision))
 	}
 
-	if fleet.Info.Isolated {
-		err = d.pinImages(ctx, fleet.Conns[0].Engine, progress)
+	if d.setup.Local.Isolated {
+		err = d.pinImages(ctx, fleet.Conns, progress)
 	} else {
 		d.secrets.Environ = os.Environ()
 	}
@@ -124,6 +130,9 @@ func (d *draft) prepare(ctx context.Context, progress Progress) error {
 	if err == nil {
 		_, err = d.rehearse(decision)
 	}
+	if err == nil {
+		err = fleet.Each(func(_ int, conn *node.Conn) error { return d.makeHostPaths(ctx, conn) })
+	}
 	return err
 }
 
@@ -132,7 +141,7 @@ func (r *Runner) record(ctx context.Context, d *draft) error {
 	for {
 		err := r.home.Store.View(d.checkNamesake)
 		if err == nil {
-			err = errors.Join(d.checkPorts(), d.makeHostPaths(), d.beginArtifacts())
+			err = errors.Join(d.checkPorts(), d.beginArtifacts())
 		}
 		if err == nil {
 			err = r.home.Submit(d.id, d.setup, d.secrets, d.noteEvents(), !d.request.Detach, d.checkNamesake)

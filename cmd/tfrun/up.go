@@ -50,8 +50,7 @@ func (a *app) up(c *cli.Context, makeRequest func(*cli.Context) (runner.Request,
 	ctx, stop := interruptible(c, endings...)
 	defer stop()
 
-	pulls := screen.NewPulls(a.err)
-	submission, err := a.runner.Submit(ctx, request, runner.Progress{Note: a.err.Note, Pull: pulls.Show})
+	submission, err := a.runner.Submit(ctx, request, runner.Progress{Note: a.err.Note, Transfer: screen.NewTransfers(a.err).Show})
 	id := submission.ID
 	switch {
 	case err != nil && ctx.Err() != nil:
@@ -67,34 +66,44 @@ func (a *app) up(c *cli.Context, makeRequest func(*cli.Context) (runner.Request,
 		a.err.Say("the same job is live as run %s: attaching to it", id)
 		return id, a.await(ctx, c, id, true)
 	}
-	go a.cancelOn(signals, id)
-	defer context.AfterFunc(ctx, func() {
-		if interruptionCode(ctx) == runner.ExitTimeout {
-			a.cancel(id, runner.Cancellation{Why: "it ran into --timeout " + c.String("timeout"), TimedOut: true}, "--timeout has passed: cancelling")
+	return id, a.awaitOwn(ctx, c, id, signals)
+}
+
+// awaitOwn waits for a run that this command created, and cancels it at a
+// signal or the timeout. A second signal kills it.
+func (a *app) awaitOwn(timeout context.Context, c *cli.Context, id string, signals <-chan os.Signal) error {
+	ctx, giveUp := context.WithCancelCause(context.WithoutCancel(timeout))
+	defer giveUp(nil)
+	cancel := func(cancellation runner.Cancellation, message string) {
+		// Not waited for: a reader that has stalled must not hold up the next signal.
+		go a.err.Say("%s", message)
+		if a.runner.Cancel(id, cancellation) != nil {
+			// The store can't be written. Down removes the containers without it, and says so.
+			if _, err := a.runner.Down(ctx, id, false); err != nil {
+				giveUp(storeFailure{err})
+			}
+		}
+	}
+	go func() {
+		cancellation, message := runner.Cancellation{}, "cancelling; a second Ctrl-C kills at once"
+		for received := range signals {
+			// The reader of a pipe may have had the signal too. The teardown is still to be waited for.
+			signal.Ignore(syscall.SIGPIPE)
+			cancellation.Why = "`tfrun up` got the signal " + received.String()
+			cancel(cancellation, message)
+			cancellation.Kill, message = true, "killing"
+		}
+	}()
+	defer context.AfterFunc(timeout, func() {
+		if interruptionCode(timeout) == runner.ExitTimeout {
+			cancel(runner.Cancellation{Why: "it ran into --timeout " + c.String("timeout"), TimedOut: true}, "--timeout has passed: cancelling")
 		}
 	})()
-	return id, a.await(context.WithoutCancel(ctx), c, id, true)
+	return a.await(ctx, c, id, true)
 }
 
-// cancelOn cancels a run at the first signal, and kills it at the second.
-func (a *app) cancelOn(signals <-chan os.Signal, id string) {
-	cancellation, message := runner.Cancellation{}, "cancelling; a second Ctrl-C kills at once"
-	for received := range signals {
-		// The reader of a pipe may have had the signal too. The teardown is still to be waited for.
-		signal.Ignore(syscall.SIGPIPE)
-		cancellation.Why = "`tfrun up` got the signal " + received.String()
-		a.cancel(id, cancellation, message)
-		cancellation.Kill, message = true, "killing"
-	}
-}
-
-func (a *app) cancel(id string, cancellation runner.Cancellation, message string) {
-	if err := a.runner.Cancel(id, cancellation); err != nil {
-		message = "can't cancel the run: " + err.Error()
-	}
-	// Not waited for: a reader that has stalled must not hold up the next signal.
-	go a.err.Say("%s", message)
-}
+// storeFailure is a cause for ending a wait that is an error, and no interruption.
+type storeFailure struct{ error }
 
 // interruptible ends at a signal, or at --timeout.
 func interruptible(c *cli.Context, signals ...os.Signal) (context.Context, func()) {

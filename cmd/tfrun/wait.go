@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"slices"
 	"syscall"
@@ -38,6 +39,9 @@ func (a *app) await(ctx context.Context, c *cli.Context, id string, live bool) e
 	}
 	artifacts := runner.Artifacts(c.String("artifacts"))
 	err := a.follow(ctx, id, text, live, artifacts)
+	if failure, failed := errors.AsType[storeFailure](context.Cause(ctx)); failed {
+		return failure
+	}
 	interrupted := err != nil && ctx.Err() != nil
 	if artifacts != "" {
 		// A report that can't be written must not hide the verdict.

@@ -128,6 +128,8 @@ type Image struct {
 	FromRegistry bool
 	// User is the image's own user, as its Dockerfile spelt it.
 	User string
+	// Env is the image's own, as NAME=value.
+	Env []string
 	// Size is that of its layers in bytes, and so roughly that of its Export.
 	Size int64
 }

@@ -1,25 +1,20 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"sync"
-	"time"
+	"slices"
+	"strings"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
-	"github.com/tfrun/tfrun/runner/internal/engine/process"
+	"github.com/tfrun/tfrun/runner/internal/engine/docker"
 	"github.com/tfrun/tfrun/runner/internal/exitcode"
-	"github.com/tfrun/tfrun/runner/internal/node/gpu"
 	"github.com/tfrun/tfrun/runner/internal/node/nodelist"
+	"github.com/tfrun/tfrun/runner/internal/node/ssh"
 	"github.com/tfrun/tfrun/scheduler"
 )
-
-// planPatience is how long a plan, which needs no engine, waits for one.
-const planPatience = 2 * time.Second
 
 // Query says what Survey is to look at.
 type Query struct {
@@ -35,36 +30,44 @@ type Query struct {
 
 // Fleet is the machines that a job may use, open and looked at.
 type Fleet struct {
-	Conns []*Conn
+	Conns
 	Nodes []scheduler.Node
-	// Info is the first machine's engine's.
-	Info     engine.Info
+	// Infos has each machine's engine's.
+	Infos []engine.Info
+	// Down has the nodes that were left out, and why.
+	Down []Finding
+	// Warnings say what a plan had to guess.
 	Warnings []string
 }
 
-// Survey finds each node's capacity. The caller closes the fleet.
+// Survey finds each node's capacity. A node that is down is left out, unless
+// all are; one that refuses us is an error. The caller closes the fleet.
 func Survey(ctx context.Context, q Query) (*Fleet, error) {
-	entries := q.List
-	if len(entries) == 0 {
-		entries = []nodelist.Entry{{Name: "local"}}
-	}
-	machine := Machine{Engine: q.Engine}
-	for _, entry := range entries {
-		if entry.Host != "" {
-			return nil, exitcode.Errorf(exitcode.BadInput, "the node %s has a host, and this tfrun runs only on its own machine", entry.Name)
-		}
-		machine.Nodes = append(machine.Nodes, entry.Name)
-	}
-	conn, err := machine.Connect("", nil)
+	findings, err := Examine(ctx, q)
 	if err != nil {
 		return nil, err
 	}
-	fleet := &Fleet{Conns: []*Conn{conn}}
-	found, err := fleet.examine(ctx, conn, q)
-	if err == nil {
-		if fleet.Nodes, err = nodelist.Resolve(entries, map[string]nodelist.Machine{"": found}, q.Planning); err != nil {
-			err = exitcode.Errorf(exitcode.BadInput, "%w", err)
+	fleet := &Fleet{}
+	var refusals []error
+	machines := map[string]nodelist.Machine{}
+	for _, f := range findings {
+		switch {
+		case f.Err != nil && q.Planning:
+			fleet.Warnings = append(fleet.Warnings, f.Err.Error())
+		case f.down() && len(findings) > 1:
+			fleet.Down = append(fleet.Down, f)
+			f.Conn.Close()
+			continue
+		case f.Err != nil:
+			refusals = append(refusals, f.Err)
 		}
+		machines[f.host] = fleet.add(f)
+	}
+	if len(fleet.Conns) == 0 {
+		refusals = append(refusals, fleet.WhyDown())
+	}
+	if err = errors.Join(refusals...); err == nil {
+		err = fleet.resolve(q, machines)
 	}
 	if err != nil {
 		fleet.Close()
@@ -73,83 +76,98 @@ func Survey(ctx context.Context, q Query) (*Fleet, error) {
 	return fleet, nil
 }
 
-func (f *Fleet) examine(ctx context.Context, conn *Conn, q Query) (found nodelist.Machine, err error) {
-	if f.Info, err = conn.info(ctx, q.Planning); err != nil {
-		return found, err
+// WhyDown is nil if no node was left out.
+func (f *Fleet) WhyDown() error {
+	var errs []error
+	for _, down := range f.Down {
+		errs = append(errs, down.Err)
 	}
-	conn.ID = f.Info.Machine
-	found = nodelist.Machine{ID: conn.ID, CPUs: f.Info.CPUs, MemoryBytes: f.Info.MemoryBytes, Arch: f.Info.Arch}
-	if q.GPUs && conn.ID == "" {
-		found.GPUs, err = conn.findGPUs(ctx)
-	}
-	if err != nil && q.Planning {
-		f.Warnings, err = append(f.Warnings, err.Error()), nil
-	}
-	return found, err
-}
-
-// info takes this machine for the engine's if a plan finds no engine.
-func (c *Conn) info(ctx context.Context, planning bool) (engine.Info, error) {
-	if planning {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, planPatience)
-		defer cancel()
-	}
-	info, err := c.Engine.Info(ctx)
-	switch {
-	case err == nil:
-	case planning:
-		info, err = process.Open(process.Options{}).Info(ctx)
-		info.Isolated, info.Warnings = true, nil
-	default:
-		err = fmt.Errorf("%w\nWith no container engine, `--engine process` runs the job's commands directly on this machine", err)
-	}
-	return info, err
-}
-
-// findGPUs gives the cards that may be handed out: all, or those that CUDA_VISIBLE_DEVICES leaves.
-func (c *Conn) findGPUs(ctx context.Context) (uuids []string, err error) {
-	if path, err := exec.LookPath("nvidia-smi"); err == nil {
-		c.NvidiaSMI, _ = filepath.Abs(path)
-	}
-	if c.Cards, err = gpu.Discover(ctx, c.shell); err != nil {
-		return nil, err
-	}
-	pool := c.Cards
-	if visible, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set && len(pool) > 0 {
-		if pool, err = gpu.Pool(pool, visible); err != nil {
-			return nil, exitcode.Errorf(exitcode.BadInput, "%w", err)
-		}
-	}
-	for _, card := range pool {
-		uuids = append(uuids, card.UUID)
-	}
-	return uuids, nil
-}
-
-// Machines says how to reach the fleet again.
-func (f *Fleet) Machines() []Machine {
-	machines := make([]Machine, len(f.Conns))
-	for i, conn := range f.Conns {
-		machines[i] = conn.Machine
-	}
-	return machines
-}
-
-// Each calls fn for all machines at once.
-func (f *Fleet) Each(fn func(*Conn) error) error {
-	errs := make([]error, len(f.Conns))
-	var calls sync.WaitGroup
-	for i, conn := range f.Conns {
-		calls.Go(func() { errs[i] = fn(conn) })
-	}
-	calls.Wait()
 	return errors.Join(errs...)
 }
 
-// Close closes every machine.
-func (f *Fleet) Close() {
-	for _, conn := range f.Conns {
+// add takes a machine in, or merges it with one that another host has led to.
+func (f *Fleet) add(found Finding) nodelist.Machine {
+	conn := found.Conn
+	twin := slices.IndexFunc(f.Conns, func(other *Conn) bool { return other.ID == conn.ID })
+	switch {
+	case twin >= 0 && f.Conns[twin].Address == conn.Address:
+		f.Conns[twin].Nodes = append(f.Conns[twin].Nodes, conn.Nodes...)
 		conn.Close()
+	case twin >= 0: // a clone, with the same daemon id and host name
+		conn.ID += "/" + conn.Address.String()
+		fallthrough
+	default:
+		f.Conns, f.Infos = append(f.Conns, conn), append(f.Infos, found.Info)
 	}
+	// Cards are dealt out once for each real machine, and a Unix socket's is this one.
+	owner := conn.ID
+	if !conn.Remote() {
+		owner = ""
+	}
+	return nodelist.Machine{ID: owner, CPUs: found.Info.CPUs, MemoryBytes: found.Info.MemoryBytes, Arch: found.Info.Arch, GPUs: found.GPUs}
+}
+
+func (f *Fleet) resolve(q Query, machines map[string]nodelist.Machine) (err error) {
+	entries := slices.DeleteFunc(q.entries(), func(e nodelist.Entry) bool {
+		_, up := machines[e.Host]
+		return !up
+	})
+	if f.Nodes, err = nodelist.Resolve(entries, machines, q.Planning); err != nil {
+		return err
+	}
+	for i, n := range f.Nodes {
+		f.Nodes[i].Machine = f.Conns[slices.IndexFunc(f.Conns, func(c *Conn) bool { return slices.Contains(c.Nodes, n.Name) })].ID
+	}
+	return nil
+}
+
+func (q Query) entries() []nodelist.Entry {
+	if len(q.List) == 0 {
+		return []nodelist.Entry{{Name: "local"}}
+	}
+	return slices.Clone(q.List)
+}
+
+// findings has one for each host of the list, with nothing found out yet.
+func (q Query) findings() ([]Finding, error) {
+	var findings []Finding
+	for _, entry := range q.entries() {
+		i := slices.IndexFunc(findings, func(f Finding) bool { return f.host == entry.Host })
+		if i < 0 {
+			machine, err := q.machine(entry)
+			if err != nil {
+				return nil, exitcode.Errorf(exitcode.BadInput, "the node %s: %w", entry.Name, err)
+			}
+			conn, err := machine.Connect("", nil)
+			if err != nil {
+				return nil, err
+			}
+			i, findings = len(findings), append(findings, Finding{Conn: conn, host: entry.Host})
+		}
+		f := &findings[i]
+		f.Conn.Nodes, f.address = append(f.Conn.Nodes, entry.Name), cmp.Or(f.address, entry.Address)
+	}
+	return findings, nil
+}
+
+func (q Query) machine(entry nodelist.Entry) (Machine, error) {
+	own := q.Engine.Docker
+	switch {
+	case entry.Host == "", own != nil && own.Host == entry.Host:
+		return Machine{Engine: q.Engine}, nil
+	case q.Engine.Kind == Process:
+		return Machine{}, errors.New("it has a host, and the process engine runs only on this machine; use --engine docker")
+	}
+	endpoint := &docker.Endpoint{Host: entry.Host}
+	if own != nil {
+		endpoint.ConfigDir = own.ConfigDir
+	}
+	if strings.HasPrefix(entry.Host, "ssh://") {
+		target, err := ssh.Parse(entry.Host)
+		if err != nil {
+			return Machine{}, fmt.Errorf("its host: %w", err)
+		}
+		endpoint.SSH = &target
+	}
+	return Machine{ID: entry.Host, Engine: Engine{Kind: Docker, Docker: endpoint}}, nil
 }

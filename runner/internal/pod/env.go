@@ -96,31 +96,41 @@ func (p pod) injected(slot Slot) []corev1.EnvVar {
 	if slot.Kind != Main && slot.Kind != Plain {
 		return nil
 	}
-	injected := p.Job.Env(p.replica, slot.Name, p.endpoints())
-	if gpus := slot.Container.Resources.Limits[spec.ResourceGPU]; p.GPUShare <= 1 || gpus.IsZero() {
-		return injected
+	defaults := p.interfaceEnv()
+	if gpus := slot.Container.Resources.Limits[spec.ResourceGPU]; p.GPUShare > 1 && !gpus.IsZero() {
+		// By default, the first TensorFlow or JAX process on a card takes nearly all its memory.
+		defaults = append(defaults, corev1.EnvVar{Name: "TF_FORCE_GPU_ALLOW_GROWTH", Value: "true"}, corev1.EnvVar{Name: "XLA_PYTHON_CLIENT_PREALLOCATE", Value: "false"})
 	}
-	// By default, the first TensorFlow or JAX process on a card takes nearly all its memory.
-	for _, v := range []corev1.EnvVar{{Name: "TF_FORCE_GPU_ALLOW_GROWTH", Value: "true"}, {Name: "XLA_PYTHON_CLIENT_PREALLOCATE", Value: "false"}} {
-		if !slices.ContainsFunc(slot.Container.Env, func(own corev1.EnvVar) bool { return own.Name == v.Name }) {
-			injected = append(injected, v)
-		}
+	defaults = slices.DeleteFunc(defaults, func(v corev1.EnvVar) bool { return p.sets(slot.Container, v.Name) })
+	return append(p.Job.Env(p.replica, slot.Name, p.endpoints()), defaults...)
+}
+
+// sets reports whether the manifest gives a container that variable.
+func (p pod) sets(c *corev1.Container, name string) bool {
+	return slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == name }) ||
+		slices.ContainsFunc(c.EnvFrom, func(from corev1.EnvFromSource) bool {
+			key, prefixed := strings.CutPrefix(name, from.Prefix)
+			_, found := p.data(from)[key]
+			return prefixed && found
+		})
+}
+
+// data is nil for an object that is optional and missing. Any other was refused at submission.
+func (p pod) data(from corev1.EnvFromSource) map[string][]byte {
+	switch {
+	case from.ConfigMapRef != nil:
+		return p.Objects.ConfigMaps[from.ConfigMapRef.Name]
+	case from.SecretRef != nil:
+		return p.Objects.Secrets[from.SecretRef.Name]
 	}
-	return injected
+	return nil
 }
 
 // env works out a container's variables. Each value sees only those before it.
 func (p pod) env(run string, slot Slot) (*environment, error) {
 	env := &environment{values: map[string]string{}}
-	// Objects that are missing but not optional were refused at submission.
 	for _, from := range slot.Container.EnvFrom {
-		var data map[string][]byte
-		switch {
-		case from.ConfigMapRef != nil:
-			data = p.Objects.ConfigMaps[from.ConfigMapRef.Name]
-		case from.SecretRef != nil:
-			data = p.Objects.Secrets[from.SecretRef.Name]
-		}
+		data := p.data(from)
 		for _, key := range slices.Sorted(maps.Keys(data)) {
 			// Binary data can be a file, but no variable.
 			if !bytes.ContainsRune(data[key], 0) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -29,8 +30,13 @@ type Gang struct {
 	Subnet netip.Prefix
 	// Allocatable is each node's capacity, which stands in for a limit that isn't set.
 	Allocatable map[string]corev1.ResourceList
+	// Machines is by id.
+	Machines map[string]Machine
 	// LargeShm names the replicas whose /dev/shm must hold more than their memory limit.
 	LargeShm []string
+
+	spanOnce sync.Once
+	spans    bool
 }
 
 // Local is what this machine supplies in place of a cluster. It is stored with the run.
@@ -41,9 +47,37 @@ type Local struct {
 	Images map[string]Image `json:"images,omitempty"`
 	// Claims has the directory behind each claim and network volume.
 	Claims map[string]string `json:"claims,omitempty"`
+	// RemoteClaims outrank Claims on their machines.
+	RemoteClaims []RemoteClaim `json:"remoteClaims,omitempty"`
 	// GPUShare is how many replicas may have the same card, if more than one.
 	GPUShare int             `json:"gpuShare,omitempty"`
 	Publish  []PublishedPort `json:"publish,omitempty"`
+}
+
+// RemoteClaim is a claim's directory on one other machine.
+type RemoteClaim struct {
+	Machine string `json:"machine"`
+	Name    string `json:"name"`
+	Dir     string `json:"dir"`
+}
+
+// ClaimDir is where a claim is kept on a machine.
+func (l Local) ClaimDir(machine, name string) string {
+	for _, c := range l.RemoteClaims {
+		if c.Machine == machine && c.Name == name {
+			return c.Dir
+		}
+	}
+	return l.Claims[name]
+}
+
+// Machine is what a pod needs to know of where it runs.
+type Machine struct {
+	// Address is what replicas on other machines dial, and Interface has it, if that is known.
+	Address   netip.Addr
+	Interface string
+	// Remote says that its loopback is not this machine's.
+	Remote bool
 }
 
 // PublishedPort makes a replica's port answer on this machine's loopback.
@@ -146,7 +180,7 @@ func (p pod) shared(id engine.ID) engine.Pod {
 	if p.Subnet.IsValid() {
 		shared.Address = p.address(p.position)
 		for _, published := range p.Publish {
-			if published.Replica == p.replica.String() {
+			if published.Replica == p.replica.String() && !p.Machines[p.record.Machine].Remote {
 				shared.Publish = append(shared.Publish, engine.PublishedPort{Port: published.Port, Local: published.Local})
 			}
 		}

@@ -102,7 +102,7 @@ func (p pod) source(run string, v corev1.Volume) (mount engine.Mount, err error)
 	}
 	if claim, ok := spec.ClaimName(v); ok {
 		readOnly := v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ReadOnly || v.NFS != nil && v.NFS.ReadOnly || v.CSI != nil && isTrue(v.CSI.ReadOnly)
-		return engine.Mount{HostPath: p.Claims[claim], MakeDir: true, ReadOnly: readOnly}, nil
+		return engine.Mount{HostPath: p.ClaimDir(p.record.Machine, claim), MakeDir: true, ReadOnly: readOnly}, nil
 	}
 
 	mount.Volume = &engine.Volume{Name: volumeName(p.replica, p.record.Scratch, v.Name), Memory: inMemory(v), Mode: fs.ModePerm}

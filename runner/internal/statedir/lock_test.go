@@ -1,36 +1,34 @@
 package statedir
 
 import (
-	"fmt"
+	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 )
 
 func TestNobodyTakesANewLockFromItsMaker(t *testing.T) {
 	d := Dir(t.TempDir())
 	var done atomic.Bool
-	var adopters sync.WaitGroup
-	defer adopters.Wait()
+	var rival sync.WaitGroup
+	defer rival.Wait()
 	defer done.Store(true)
-	for range 4 {
-		adopters.Go(func() {
-			for !done.Load() {
-				for _, id := range d.Locked() {
-					if lock, err := d.Lock(id); err == nil {
-						d.Retire(id)
-						_ = lock.Close()
-					}
-				}
+	// Like a command that looks for orphans, it tries only a file that exists.
+	rival.Go(func() {
+		for !done.Load() {
+			if file, err := os.Open(d.LockPath("1run")); err == nil {
+				_ = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+				_ = file.Close()
 			}
-		})
-	}
-	for i := range 2000 {
-		lock, err := d.Lock(fmt.Sprint(i))
+		}
+	})
+	for i := range 5000 {
+		lock, err := d.Lock("1run")
 		if err != nil {
 			t.Fatalf("new lock %d: %v", i, err)
 		}
-		d.Retire(fmt.Sprint(i))
+		d.Retire("1run")
 		_ = lock.Close()
 	}
 }

@@ -25,6 +25,9 @@ import (
 // Dir is the absolute path of a state directory.
 type Dir string
 
+// Under is the default state directory of a user with that home.
+func Under(home string) Dir { return Dir(filepath.Join(home, ".local", "state", "tfrun")) }
+
 func (d Dir) join(parts ...string) string {
 	return filepath.Join(append([]string{string(d)}, parts...)...)
 }

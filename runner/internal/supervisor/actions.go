@@ -48,7 +48,7 @@ func (s *supervisor) act(ctx context.Context, actions []lifecycle.Action) bool {
 	if len(actions) == 0 {
 		return false
 	}
-	b := &batch{supervisor: s, pods: withRoomForOOM(s.setup.Pods(s.record, s.secrets), s.setup.Options.Faults), began: time.Now()}
+	b := &batch{supervisor: s, pods: s.setup.Pods(s.record, s.secrets), began: time.Now()}
 	s.eachMachine(func(m *machine) {
 		if own := slices.DeleteFunc(slices.Clone(actions), func(a lifecycle.Action) bool { return a.Machine != m.ID }); len(own) > 0 {
 			s.noteCleanUp(m, b.run(ctx, m, own))

@@ -13,7 +13,6 @@ import (
 	"github.com/tfrun/tfrun/runner/internal/fault"
 	"github.com/tfrun/tfrun/runner/internal/lifecycle"
 	"github.com/tfrun/tfrun/runner/internal/logfile"
-	"github.com/tfrun/tfrun/runner/internal/pod"
 	"github.com/tfrun/tfrun/runner/spec"
 	"github.com/tfrun/tfrun/store"
 )
@@ -131,14 +130,4 @@ func (b *batch) exhaustMemory(ctx context.Context, m *machine, action lifecycle.
 		}()
 	}
 	return nil
-}
-
-// withRoomForOOM makes /dev/shm large enough for oomScript in the pods that are to get one.
-func withRoomForOOM(pods *pod.Gang, faults []fault.Fault) *pod.Gang {
-	for _, f := range faults {
-		if f.Action == fault.OOM {
-			pods.LargeShm = append(pods.LargeShm, f.Replica)
-		}
-	}
-	return pods
 }

@@ -11,19 +11,17 @@ import (
 	"github.com/tfrun/tfrun/store"
 )
 
-// forwardPorts does for the host's network what an engine does for a private
-// one: it makes each published port answer on the loopback while its replica runs.
+// forwardPorts makes each published port answer on the loopback while its
+// replica runs. On this machine's private networks, the engine does that itself.
 func (s *supervisor) forwardPorts(ctx context.Context) {
-	if !s.setup.HostNetwork {
-		return
-	}
 	for id, a := range s.attempts {
 		replica := fmt.Sprintf("%s-%d", id.Role, id.Index)
 		for _, p := range s.setup.Local.Publish {
 			if p.Replica != replica || id.Container != s.setup.Job.MainContainer() {
 				continue
 			}
-			s.keepRunning(ctx, fmt.Sprint("port ", p.Local, " of ", id.Name()), a.State == store.AttemptRunning, func(ctx context.Context) {
+			wanted := a.State == store.AttemptRunning && (s.onHostNetwork() || s.machineOf(id).Remote())
+			s.keepRunning(ctx, fmt.Sprint("port ", p.Local, " of ", id.Name()), wanted, func(ctx context.Context) {
 				s.forward(ctx, s.machineOf(id), id.Name(), s.realPort(id.Role, p), p.Local)
 			})
 		}
@@ -33,7 +31,7 @@ func (s *supervisor) forwardPorts(ctx context.Context) {
 // realPort is the reserved port that stands in for a role's training port, or any other port as it is.
 func (s *supervisor) realPort(role string, p pod.PublishedPort) int {
 	for _, r := range s.record.Replicas {
-		if r.Name() == p.Replica && p.Port == s.setup.Job.Port(role) {
+		if r.Name() == p.Replica && r.Port != 0 && p.Port == s.setup.Job.Port(role) {
 			return r.Port
 		}
 	}
@@ -42,7 +40,7 @@ func (s *supervisor) realPort(role string, p pod.PublishedPort) int {
 
 // forward listens until ctx ends.
 func (s *supervisor) forward(ctx context.Context, m *machine, container string, port, local int) {
-	if port == local && m.ID == "" {
+	if port == local && !m.Remote() {
 		return // the program itself listens there
 	}
 	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(local)))

@@ -83,6 +83,7 @@ func (s *supervisor) storeStream(ctx context.Context, eng engine.Engine, id engi
 				return nil
 			}
 			failures = 0
+			s.silence.frames.Add(1)
 			writeErr = file.Write(at, frame)
 			return writeErr
 		})

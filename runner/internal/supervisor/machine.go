@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
@@ -54,13 +53,7 @@ func (s *supervisor) holds(m *machine) bool {
 
 // tryEachMachine calls fn for all machines at once.
 func (s *supervisor) tryEachMachine(fn func(*machine) error) error {
-	errs := make([]error, len(s.machines))
-	var calls sync.WaitGroup
-	for i, m := range s.machines {
-		calls.Go(func() { errs[i] = fn(m) })
-	}
-	calls.Wait()
-	return errors.Join(errs...)
+	return s.conns.Each(func(i int, _ *node.Conn) error { return fn(s.machines[i]) })
 }
 
 func (s *supervisor) eachMachine(fn func(*machine)) {

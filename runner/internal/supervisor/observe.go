@@ -6,7 +6,6 @@ import (
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
 	"github.com/tfrun/tfrun/runner/internal/exitcode"
-	"github.com/tfrun/tfrun/runner/internal/killpoint"
 	"github.com/tfrun/tfrun/runner/internal/lifecycle"
 	"github.com/tfrun/tfrun/store"
 )
@@ -23,6 +22,7 @@ func (s *supervisor) observe(ctx context.Context) (lifecycle.Observed, error) {
 	if err := s.makeNetwork(ctx); err != nil {
 		return lifecycle.Observed{}, err
 	}
+	s.checkPaths(ctx)
 
 	snapshots := map[string]engine.Snapshot{}
 	var mu sync.Mutex
@@ -73,28 +73,4 @@ func (s *supervisor) watchSubmitter() {
 		s.deserted.Store(true)
 		s.inbox.wake()
 	}()
-}
-
-// makeNetwork gives an admitted run its private network, which lies on one machine.
-func (s *supervisor) makeNetwork(ctx context.Context) error {
-	if s.hasNetwork() {
-		return nil
-	}
-	after := killpoint.Around("create the network")
-	subnet, err := s.machine(s.record.Replicas[0].Machine).Engine.CreateNetwork(ctx, s.id, len(s.record.Replicas))
-	after()
-	if err != nil {
-		s.engineFailed("can't create the run's network", err)
-		return nil
-	}
-	next := s.record
-	next.Run.Subnet = subnet
-	_, err = s.commit(lifecycle.Step{Record: next})
-	return err
-}
-
-// hasNetwork is also true for a run that will never need one.
-func (s *supervisor) hasNetwork() bool {
-	run := s.record.Run
-	return s.setup.HostNetwork || run.Subnet.IsValid() || run.Verdict != nil || run.Leaving != ""
 }

@@ -118,9 +118,10 @@ func (s *supervisor) withdraw(ctx context.Context) error {
 func (s *supervisor) reserve(ctx context.Context, placement []scheduler.Holding, ledger *Ledger) ([]store.Holding, error) {
 	holdings := make([]store.Holding, len(placement))
 	needPorts := map[string][]*store.Holding{}
+	hostNetwork := s.setup.UsesHostNetwork(placement)
 	for i, h := range placement {
 		holdings[i] = store.Holding{Replica: h.Task, Machine: h.Machine, Node: h.Node, Resources: h.Resources, GPUs: h.GPUs}
-		if s.setup.HostNetwork {
+		if hostNetwork {
 			needPorts[h.Machine] = append(needPorts[h.Machine], &holdings[i])
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/tfrun/tfrun/runner/internal/claim"
+	"github.com/tfrun/tfrun/runner/internal/fault"
 	"github.com/tfrun/tfrun/runner/internal/lifecycle"
 	"github.com/tfrun/tfrun/runner/internal/node"
 	"github.com/tfrun/tfrun/runner/internal/pod"
@@ -35,7 +36,7 @@ type Setup struct {
 	Nodes    []scheduler.Node `json:"nodes"`
 	// NodeList says that the nodes' labels and taints count.
 	NodeList bool `json:"nodeList,omitempty"`
-	// HostNetwork gives each replica a reserved port instead of an address.
+	// HostNetwork gives each replica a reserved port instead of an address, even on one machine.
 	HostNetwork bool `json:"hostNetwork,omitempty"`
 	// NodeTimeout is how long an engine may be away before the job fails. Zero means five minutes.
 	NodeTimeout time.Duration `json:"nodeTimeout,omitempty"`
@@ -97,17 +98,9 @@ func (s *Setup) WantsGPUs() bool {
 // EngineKind is that of every machine's engine.
 func (s *Setup) EngineKind() string { return s.Machines[0].Engine.Kind }
 
-// Connect opens every machine of the run.
-func (s *Setup) Connect(dir string, environ []string) ([]*node.Conn, error) {
-	var conns []*node.Conn
-	for _, m := range s.Machines {
-		conn, err := m.Connect(dir, environ)
-		if err != nil {
-			return nil, err
-		}
-		conns = append(conns, conn)
-	}
-	return conns, nil
+// UsesHostNetwork reports whether a placement needs ports in place of a private network, which lies on one machine.
+func (s *Setup) UsesHostNetwork(placement []scheduler.Holding) bool {
+	return s.HostNetwork || slices.ContainsFunc(placement, func(h scheduler.Holding) bool { return h.Machine != placement[0].Machine })
 }
 
 // Pods describes the containers of a run that has been placed.
@@ -119,7 +112,19 @@ func (s *Setup) Pods(record store.Record, secrets Secrets) *pod.Gang {
 			corev1.ResourceMemory: *resource.NewQuantity(n.Capacity[scheduler.Memory], resource.BinarySI),
 		}
 	}
-	return &pod.Gang{Job: s.Job, Local: s.Local, Objects: secrets.Objects, Replicas: record.Replicas, Subnet: record.Run.Subnet, Allocatable: allocatable}
+	pods := &pod.Gang{
+		Job: s.Job, Local: s.Local, Objects: secrets.Objects, Replicas: record.Replicas, Subnet: record.Run.Subnet,
+		Allocatable: allocatable, Machines: map[string]pod.Machine{},
+	}
+	for _, m := range s.Machines {
+		pods.Machines[m.ID] = pod.Machine{Address: m.Address, Interface: m.Interface, Remote: m.Remote()}
+	}
+	for _, f := range s.Options.Faults {
+		if f.Action == fault.OOM {
+			pods.LargeShm = append(pods.LargeShm, f.Replica) // for oomScript to fill
+		}
+	}
+	return pods
 }
 
 func writeSecrets(dir statedir.Dir, id string, secrets Secrets) error {

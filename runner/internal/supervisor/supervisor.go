@@ -36,7 +36,8 @@ type supervisor struct {
 	setup    *Setup
 	secrets  Secrets
 	redactor *strings.Replacer
-	machines []*machine
+	conns    node.Conns
+	machines []*machine // one for each of conns
 	record   store.Record
 	desire   store.Desire
 	inbox    *inbox
@@ -45,6 +46,9 @@ type supervisor struct {
 
 	gangs     Gangs
 	adoptedAt time.Time
+	// pathsCheckedFor is the admission for which the machines have tried each other.
+	pathsCheckedFor time.Time
+	silence         silence
 	// followed has the containers whose logs are being stored.
 	followed map[string]bool
 	// tasks are the goroutines that last as long as some container runs.
@@ -63,7 +67,7 @@ func (h Home) Run(ctx context.Context, id string) error {
 	if err := s.load(ctx); err != nil {
 		return err
 	}
-	defer s.eachMachine(func(m *machine) { m.Close() })
+	defer s.conns.Close()
 
 	var lastError string
 	for s.record.Run.Live() {
@@ -79,6 +83,10 @@ func (h Home) Run(ctx context.Context, id string) error {
 				log.Print(err)
 			}
 			lastError = err.Error()
+			// But a cancel must free the GPUs even so. It is recorded once that can be done.
+			if s.desire.Cancel != nil {
+				_ = s.tryEachMachine(func(m *machine) error { return m.Engine.RemoveRun(ctx, s.id) })
+			}
 			time.Sleep(tick)
 		}
 		// What is left on a lost machine is for a later command's supervisor.
@@ -112,8 +120,8 @@ func (s *supervisor) load(ctx context.Context) error {
 		s.watchSubmitter()
 	}
 
-	conns, err := s.setup.Connect(s.Dir.Engine(s.id), s.secrets.Environ)
-	for _, conn := range conns {
+	s.conns, err = node.Connect(s.setup.Machines, s.Dir.Engine(s.id), s.secrets.Environ)
+	for _, conn := range s.conns {
 		s.machines = append(s.machines, &machine{Conn: conn, mayHaveClaim: true})
 		go conn.Engine.Watch(ctx, s.id, s.inbox.wake)
 	}
@@ -138,6 +146,7 @@ func (s *supervisor) pass(ctx context.Context) error {
 	s.monitorHealth(ctx)
 	s.forwardPorts(ctx)
 	s.watchPatterns(ctx)
+	s.explainSilence(ctx)
 	again = s.act(ctx, step.Actions) || again
 
 	wait := tick

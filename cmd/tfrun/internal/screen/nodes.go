@@ -2,6 +2,7 @@ package screen
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -17,6 +18,9 @@ func (s *Screen) Nodes(nodes []runner.Node) {
 	holders := [][]string{s.heading("NODE", "HELD BY")}
 	for _, n := range nodes {
 		name := Text(n.Name)
+		if !n.Ready {
+			usage = append(usage, []string{name, s.Paint(Red, "down")})
+		}
 		for _, resource := range slices.Sorted(maps.Keys(n.Usage.Capacity)) {
 			capacity, free := n.Usage.Capacity[resource], n.Usage.Free[resource]
 			usage = append(usage, []string{
@@ -37,5 +41,18 @@ func (s *Screen) Nodes(nodes []runner.Node) {
 			s.Printf("\n")
 			s.table("", rows)
 		}
+	}
+}
+
+// Checks prints what `tfrun doctor` found.
+func (s *Screen) Checks(checks []runner.Check) {
+	styles := map[string]Style{runner.CheckOK: Green, runner.CheckWarning: Yellow, runner.CheckFailed: Red}
+	longest := 0
+	for _, c := range checks {
+		longest = max(longest, width(c.Name))
+	}
+	for _, c := range checks {
+		head := fmt.Sprintf("%s  %-*s  ", s.Paint(styles[c.Status], fmt.Sprintf("%-7s", c.Status)), longest, Text(c.Name))
+		s.Printf("%s%s\n", head, indent(Text(c.Message), width(head)))
 	}
 }

@@ -23,6 +23,8 @@ type Screen struct {
 	writer   *bufio.Writer
 	terminal bool
 	colour   bool
+	// drawing says that the last line is one of Progress.
+	drawing bool
 }
 
 // New uses colour only on a terminal, and not under NO_COLOR.
@@ -43,11 +45,31 @@ func (s *Screen) File() *os.File { return s.file }
 func (s *Screen) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.erase()
 	if len(p) > s.writer.Available() {
 		_ = s.writer.Flush()
 	}
 	_, _ = s.writer.Write(p)
 	return len(p), nil
+}
+
+// Progress shows a line on a colour terminal until the next output replaces it.
+func (s *Screen) Progress(line string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.erase(); s.colour && line != "" {
+		// With wrapping off, a long line stays one that can be erased.
+		_, _ = s.writer.WriteString("\x1b[?7l" + line + "\x1b[?7h")
+		s.drawing = true
+	}
+	_ = s.writer.Flush()
+}
+
+func (s *Screen) erase() {
+	if s.drawing {
+		_, _ = s.writer.WriteString("\r\x1b[K")
+		s.drawing = false
+	}
 }
 
 // Printf writes to the buffer.

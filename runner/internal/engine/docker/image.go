@@ -37,7 +37,7 @@ func (e *Engine) Image(ctx context.Context, ref string) (_ engine.Image, err err
 		return repository(digest) == repository(ref)
 	})}
 	if found.Config != nil {
-		result.User = found.Config.User
+		result.User, result.Env = found.Config.User, found.Config.Env
 	}
 	return result, nil
 }
