@@ -55,7 +55,7 @@ func (a *app) commands() []*cli.Command {
 	commands := []*cli.Command{
 		a.upCommand(), a.planCommand(), a.psCommand(), a.statusCommand(), a.logsCommand(), a.eventsCommand(),
 		a.waitCommand(), a.execCommand(), a.cpCommand(), a.suspendCommand(), a.resumeCommand(), a.downCommand(),
-		a.rmCommand(), a.pruneCommand(), a.nodesCommand(), a.doctorCommand(), a.versionCommand(),
+		a.rmCommand(), a.pruneCommand(), a.nodesCommand(), a.explainCommand(), a.doctorCommand(), a.versionCommand(),
 	}
 	for _, c := range commands {
 		c.Flags = append(c.Flags, stateDirFlag())

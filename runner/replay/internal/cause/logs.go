@@ -1,0 +1,98 @@
+package cause
+
+import (
+	"cmp"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tfrun/tfrun/runner/replay/internal/dump"
+	"github.com/tfrun/tfrun/runner/replay/internal/report"
+)
+
+var (
+	// noLog is what kubectl prints in the place of one.
+	noLog    = regexp.MustCompile(`^(Error from server|error: (a container name|container \S+ is not valid)|Request log error|unable to retrieve container logs)`)
+	previous = regexp.MustCompile(`(?i)(^|[^a-z])prev(ious)?($|[^a-z])`)
+)
+
+// attachLogs gives each log to the attempt that `kubectl logs` would have shown.
+func (q *inquiry) attachLogs() {
+	// A file may leave the job's name out, but may not have another job's.
+	replicaName := regexp.MustCompile(`(?i)(?:^|[/_. ]|(?:^|[/_. ])(?:logs?-|pod-|prev(?:ious)?-)?(` + regexp.QuoteMeta(strings.ToValidUTF8(q.Name, "")) + `)-)([a-z]+-\d+)($|[^0-9a-z].*)`)
+	otherNamespaces := map[string]bool{}
+	for _, pod := range q.Dump.Pods {
+		if pod.JobName == q.Name && pod.Namespace != q.Namespace {
+			otherNamespaces[pod.Namespace] = true
+		}
+	}
+	var strays []string
+	for _, log := range q.Dump.Logs {
+		folders := strings.Split(path.Dir(log.Source.File), "/")
+		if cmp.Or(log.Namespace, q.Namespace) != q.Namespace || noLog.MatchString(log.Tail) ||
+			log.Namespace == "" && slices.ContainsFunc(folders, func(name string) bool { return otherNamespaces[name] }) {
+			continue
+		}
+		var r *replica
+		var rest string
+		// The name nearest to the end is the file's own.
+		for text := cmp.Or(log.Pod, log.Source.File); ; {
+			match := replicaName.FindStringSubmatch(text)
+			if match == nil {
+				break
+			}
+			if named := q.byName[strings.ToLower(match[2])]; named != nil && (log.Pod == "" || match[1] != "") {
+				r, rest = named, match[3]
+			}
+			text = match[3]
+		}
+		if r != nil {
+			r.attach(log, rest, q.Name)
+		} else if log.Pod == "" && path.Ext(log.Source.File) == ".log" && !namesAnyPod.MatchString(log.Source.File) {
+			strays = append(strays, log.Source.File)
+		}
+	}
+	if len(strays) > 0 {
+		q.note("These logs are not used, since their names say no pod: %s. Name each like %s-worker-0.log.", report.List(strays), q.Name)
+	}
+}
+
+var namesAnyPod = regexp.MustCompile(`-[a-z]+-\d+\b`)
+
+// attach takes the container from what follows the pod in the file's name.
+func (r *replica) attach(log *dump.Log, rest, job string) {
+	l := r.current()
+	if l == nil {
+		return
+	}
+	container := log.Container
+	for _, a := range l.attempts {
+		if log.Container == "" && len(a.Container) > len(container) && strings.Contains(strings.TrimSuffix(rest, path.Ext(rest)), a.Container) {
+			container = a.Container
+		}
+	}
+	container = cmp.Or(container, r.main)
+	back := 0
+	// While a container waits to be restarted, both logs are of its last attempt.
+	if previous.MatchString(strings.ReplaceAll(log.Source.File, job, "")) && !l.waiting(container) {
+		back = 1
+	}
+	for _, a := range l.attempts {
+		if a.Container == container && a.back == back && (a.Log == nil || len(a.Log.Lines) == 0) {
+			a.Log = report.NewLog(log.Source.File, log.Source.Line, log.Tail)
+		}
+	}
+}
+
+func (l *life) waiting(container string) bool {
+	if l.pod == nil {
+		return false
+	}
+	for _, s := range slices.Concat(l.pod.Object.Status.InitContainerStatuses, l.pod.Object.Status.ContainerStatuses) {
+		if s.Name == container {
+			return s.State.Waiting != nil
+		}
+	}
+	return false
+}
