@@ -3,6 +3,7 @@ package runner
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/tfrun/tfrun/runner/internal/exitcode"
@@ -24,7 +25,7 @@ type Cancellation struct {
 // Cancel asks a run's supervisor to end it, and doesn't wait. The first reason
 // given stays, and a later call can only make it harder.
 func (r *Runner) Cancel(id string, c Cancellation) error {
-	return r.desire(id, func(_ store.Run, desire *store.Desire) error {
+	err := r.desire(id, func(_ store.Run, desire *store.Desire) error {
 		first := &store.Cancel{Reason: string(store.Cancelled), Message: c.Why, ExitCode: exitcode.Cancelled}
 		if c.TimedOut {
 			first.Reason, first.ExitCode = "Timeout", exitcode.Timeout
@@ -36,6 +37,11 @@ func (r *Runner) Cancel(id string, c Cancellation) error {
 		desire.Cancel.Abandon = desire.Cancel.Abandon || c.Abandon
 		return nil
 	})
+	// The supervisor acts on nothing that it can't record first.
+	if err == nil && r.home.Dir.Full() {
+		err = fmt.Errorf("the disk of the state directory %s is full, so the end of run %s may not be recorded. Free some space", r.home.Dir, id)
+	}
+	return err
 }
 
 // Suspend stops a run's replicas, and returns once it holds nothing.

@@ -25,10 +25,6 @@ func (r *Runner) Down(ctx context.Context, job string, force bool) (string, erro
 		var run stored
 		if run, err = r.load(id); err == nil && run.Run.Live() {
 			job, err = id, r.Cancel(id, c)
-			// The supervisor acts on nothing that it can't record first.
-			if err == nil && r.home.Dir.Full() {
-				err = fmt.Errorf("the disk of the state directory %s is full, so the end of run %s may not be recorded. Free some space", r.home.Dir, id)
-			}
 		}
 	}
 	switch {

@@ -61,7 +61,10 @@ func (s *supervisor) dropClaims(ctx context.Context) error {
 // checkClaim is called with each snapshot of a machine. It looks at the claims
 // now and then, and whenever someone else has stopped a container.
 func (s *supervisor) checkClaim(ctx context.Context, m *machine, snapshot engine.Snapshot) error {
-	if run := s.record.Run; run.Verdict != nil || run.Leaving != "" || time.Since(m.claimCheckedAt) < claimCheck && !s.disturbed(m, snapshot) {
+	stopped, removed := s.disturbed(m, snapshot)
+	// Between two attempts, a removal stops nothing that would be noticed.
+	resting := !s.record.Run.Launching && !slices.ContainsFunc(snapshot.Containers, func(c engine.Status) bool { return c.State == engine.Running })
+	if run := s.record.Run; run.Verdict != nil || run.Leaving != "" || time.Since(m.claimCheckedAt) < claimCheck && !stopped && !removed && !resting {
 		return nil
 	}
 	// A new supervisor can't know that the claim wasn't taken for stale meanwhile.
@@ -70,11 +73,13 @@ func (s *supervisor) checkClaim(ctx context.Context, m *machine, snapshot engine
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(claims, func(c claim.Claim) bool { return c.Evicts == s.id }) {
+	claimed := slices.ContainsFunc(claims, func(c claim.Claim) bool { return c.Is(s.id, m.claim) })
+	// The notice is brief, but only an eviction takes both a running container and the claim.
+	if removed && !claimed || slices.ContainsFunc(claims, func(c claim.Claim) bool { return c.Evicts == s.id }) {
 		s.inbox.fail("Evicted", "someone removed the run's containers with `tfrun down`, from outside its store")
 		return nil
 	}
-	if doubtful || !slices.ContainsFunc(claims, func(c claim.Claim) bool { return c.Is(s.id, m.claim) }) {
+	if doubtful || !claimed {
 		if err := m.Engine.PutClaim(ctx, s.id, m.claim); err != nil {
 			return err
 		}
@@ -88,20 +93,21 @@ func (s *supervisor) checkClaim(ctx context.Context, m *machine, snapshot engine
 }
 
 // disturbed reports whether a container has been stopped or removed that the record has as running.
-func (s *supervisor) disturbed(m *machine, snapshot engine.Snapshot) bool {
-	untouched := map[string]bool{}
+func (s *supervisor) disturbed(m *machine, snapshot engine.Snapshot) (stopped, removed bool) {
+	signalled := map[string]bool{}
 	for _, c := range snapshot.Containers {
-		untouched[c.Name] = !c.Signalled
+		signalled[c.Name] = c.Signalled
 	}
 	for i := range s.record.Replicas {
 		r := &s.record.Replicas[i]
 		for _, a := range r.Attempts {
-			if r.Machine == m.ID && a.State == store.AttemptRunning && a.Stop == nil && !untouched[lifecycle.AttemptID(s.id, r, &a).Name()] {
-				return true
+			if r.Machine == m.ID && a.State == store.AttemptRunning && a.Stop == nil {
+				touched, exists := signalled[lifecycle.AttemptID(s.id, r, &a).Name()]
+				stopped, removed = stopped || touched, removed || !exists
 			}
 		}
 	}
-	return false
+	return stopped, removed
 }
 
 // yieldToRivals sends the run back to the queue if another has claimed one of

@@ -94,7 +94,7 @@ var errLocked = errors.New("locked")
 // lock takes the container's flock; closing the file frees it. With LOCK_NB
 // it may return errLocked.
 func (c *container) lock(how int) (*os.File, error) {
-	file, err := os.OpenFile(c.path(lockFile), os.O_RDWR, 0)
+	file, err := os.OpenFile(c.path(lockFile), os.O_RDONLY, 0)
 	if err != nil {
 		return nil, c.explain(err)
 	}
