@@ -1,16 +1,20 @@
 """Trains a classifier with MultiWorkerMirroredStrategy.
 
 Every worker runs this script on its shard of the data. Each has a copy of the
-model, and they sum their gradients at every step.
+model, and they sum their gradients at every step. With CHECKPOINT_DIR, which all
+workers share, a job that is restarted carries on from its last checkpoint.
 """
 
+import os
+import shutil
 import sys
+import tempfile
 
 import tensorflow as tf
 
 FEATURES = 8
-EPOCHS = 5
-STEPS_PER_EPOCH = 60
+STEPS = 300
+STEPS_PER_REPORT = 10
 BATCH_SIZE_PER_REPLICA = 64
 GOOD_ACCURACY = 0.9
 
@@ -28,7 +32,7 @@ def make_shard(context: tf.distribute.InputContext) -> tf.data.Dataset:
     return shard.shuffle(8192).repeat().batch(BATCH_SIZE_PER_REPLICA)
 
 
-def train(strategy: tf.distribute.Strategy) -> tf.keras.Model:
+def train(strategy: tf.distribute.Strategy, directory: str | None) -> tf.keras.Model:
     """Trains in step with the other workers."""
     with strategy.scope():
         model = tf.keras.Sequential(
@@ -53,9 +57,22 @@ def train(strategy: tf.distribute.Strategy) -> tf.keras.Model:
 
     traced_step = tf.function(step)
     batches = iter(strategy.distribute_datasets_from_function(make_shard))
-    for epoch in range(1, EPOCHS + 1):
-        loss = sum(float(traced_step(batches)) for _ in range(STEPS_PER_EPOCH)) / STEPS_PER_EPOCH
-        print(f"epoch {epoch}/{EPOCHS}  loss {loss:.4f}", flush=True)
+    checkpoint = tf.train.Checkpoint(model=model, optimizer=optimizer)
+    if directory and (latest := tf.train.latest_checkpoint(directory)):
+        checkpoint.restore(latest).expect_partial()
+        print(f"resuming after {int(optimizer.iterations.numpy())} steps", flush=True)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        # All workers must take part in a save, but only worker 0's copy is kept.
+        keeps = directory and strategy.cluster_resolver.task_id == 0
+        manager = tf.train.CheckpointManager(checkpoint, directory if keeps else scratch, max_to_keep=2)
+        for done in range(int(optimizer.iterations.numpy()), STEPS, STEPS_PER_REPORT):
+            loss = sum(float(traced_step(batches)) for _ in range(STEPS_PER_REPORT)) / STEPS_PER_REPORT
+            if directory:
+                manager.save()
+            print(f"step {done + STEPS_PER_REPORT}/{STEPS}  loss {loss:.4f}", flush=True)
+        # The next run starts afresh.
+        shutil.rmtree(manager.directory, ignore_errors=True)
     return model
 
 
@@ -63,7 +80,7 @@ def main() -> None:
     # This reads TF_CONFIG and waits for the peers. It must come before any other operation.
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
     print(f"training with {strategy.num_replicas_in_sync} replicas in sync", flush=True)
-    model = train(strategy)
+    model = train(strategy, os.environ.get("CHECKPOINT_DIR"))
 
     points, labels = make_examples(2048, seed=2)
     accuracy = float(tf.reduce_mean(tf.cast((model(points) > 0) == (labels > 0), tf.float32)))

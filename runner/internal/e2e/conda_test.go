@@ -26,7 +26,7 @@ func (f *fixture) condaPrefix(variable string) string {
 // environment. The image is built from the example's own Dockerfile, over a
 // stand-in for its base. The environment is mounted, since importing gigabytes
 // would take a minute.
-func (f *fixture) upExample(manifest, prefix string) result {
+func (f *fixture) upExample(manifest, prefix string, flags ...string) result {
 	f.Helper()
 	manifest = filepath.Join(repository, "examples", manifest)
 	dir := filepath.Dir(manifest)
@@ -36,7 +36,7 @@ func (f *fixture) upExample(manifest, prefix string) result {
 	if f.containerd != nil {
 		f.containerd.Shell(f.T, strings.NewReader(f.docker("save", image)), "ctr images import -")
 	}
-	return f.run(0, "up", manifest, "--volume", prefix+":"+prefix+":ro")
+	return f.run(0, append([]string{"up", manifest, "--volume", prefix + ":" + prefix + ":ro"}, flags...)...)
 }
 
 // buildCondaBase adds to busybox all that a conda environment needs of a system: the C library.

@@ -14,7 +14,7 @@ const tensorFlowVariable = "TFRUN_TEST_TENSORFLOW"
 func (f *fixture) converged(job, replica string) {
 	f.Helper()
 	log := f.ok("logs", job, replica)
-	losses := regexp.MustCompile(`epoch .* loss ([\d.]+)`).FindAllStringSubmatch(log, -1)
+	losses := regexp.MustCompile(`(?:epoch|step) .* loss ([\d.]+)`).FindAllStringSubmatch(log, -1)
 	if len(losses) < 2 || decode[float64](f, losses[len(losses)-1][1]) >= decode[float64](f, losses[0][1]) {
 		f.Errorf("the loss did not fall:\n%s", log)
 	}

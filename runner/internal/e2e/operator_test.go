@@ -19,6 +19,8 @@ type recording struct {
 	Attempts                 map[string]int
 	Env                      map[string]map[string]string
 	FirstFailure             *cause
+	// Needs is what was done to the job from outside, like "evict worker-1 after 3s".
+	Needs string
 }
 
 type roleStatus struct {
@@ -31,9 +33,6 @@ type cause struct {
 	ExitCode int
 	Reason   string
 }
-
-// needFaults are the cases in which a pod was evicted or deleted from outside.
-var needFaults = []string{"evicted", "evicted-gone", "evicted-onfailure", "pod-deleted"}
 
 // needQuiet are the cases in which tfrun must start or stop a container within seconds. They run after the crowd.
 var needQuiet = []string{"cascade", "deadline", "deadline-late-event", "ps-always-restarts"}
@@ -69,6 +68,8 @@ var differences = map[string]func(name string, want *recording){
 		want.Verdict, want.Reason, want.Message = "Succeeded", "TFJobSucceeded", "TFJob default/plain-sidecar successfully completed."
 		want.ReplicaStatuses = map[string]roleStatus{"Worker": {Succeeded: 1}}
 	},
+	// A deletion and an eviction are the same fault.
+	"pod-deleted": func(_ string, want *recording) { want.FirstFailure.Reason = "EvictionByEvictionAPI" },
 	// A role's letter case is folded for every kind.
 	"reject-pytorch-role-case": func(name string, want *recording) {
 		want.Verdict, want.Reason, want.Message = "Succeeded", "PyTorchJobSucceeded", "PyTorchJob "+name+" is successfully completed."
@@ -115,9 +116,6 @@ func operatorCases(t *testing.T, fixtureFor func(*testing.T) *fixture) {
 			running.Go(func() {
 				defer func() { <-turns }()
 				t.Run(name, func(t *testing.T) {
-					if slices.Contains(needFaults, name) {
-						t.Skip("it needs a pod to be evicted or deleted")
-					}
 					fixtureFor(t).operatorCase(dir)
 				})
 			})
@@ -142,6 +140,9 @@ func (f *fixture) operatorCase(dir string) {
 	args := []string{"up", f.path("job.yaml"), "-o", "json"}
 	if replicas := len(want.Attempts); replicas > 1 {
 		text, args = startTogether(text, replicas), append(args, "--volume", f.path("gates")+":/gates")
+	}
+	if words := strings.Fields(want.Needs); len(words) > 0 {
+		args, want.Needs = append(args, "--fault", fmt.Sprintf("evict:%s,after=%s", words[1], words[3])), ""
 	}
 	f.write("job.yaml", text)
 	r := f.run(map[string]int{"Succeeded": 0, "Failed": 1}[want.Verdict], args...)
