@@ -46,6 +46,7 @@ func (s *Store) transact(writable bool, fn func(*Tx) error) (err error) {
 		err = fn(&Tx{store: s, bolt: tx})
 	}
 	if err == nil && writable {
+		reserve(file, tx.Size())
 		err = s.explain(tx.Commit())
 	} else {
 		_ = tx.Rollback() // fails only when the transaction is already over

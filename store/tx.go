@@ -3,6 +3,8 @@ package store
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	bolt "go.etcd.io/bbolt"
 )
@@ -104,6 +106,15 @@ func (tx *Tx) RunsNamed(name, namespace string) ([]Run, error) {
 		return nil, err
 	}
 	return tx.runs(ids)
+}
+
+// Names lists the names of all runs, each once.
+func (tx *Tx) Names() []string {
+	names := tx.keys(bucketNames, "")
+	for i, key := range names {
+		names[i], _, _ = strings.Cut(key, "/")
+	}
+	return slices.Compact(names)
 }
 
 // Desire is the zero value until one is set.

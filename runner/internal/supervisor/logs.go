@@ -14,6 +14,8 @@ import (
 )
 
 const (
+	// logLimit is for each stream of each attempt.
+	logLimit      = 1 << 30
 	logRetryPause = 250 * time.Millisecond
 	// logRetries bounds failures in a row, other than an engine that is away.
 	logRetries = 8
@@ -64,7 +66,7 @@ func (s *supervisor) storeLogs(ctx context.Context, eng engine.Engine, id engine
 // storeStream copies one stream to its file, resuming after each break from
 // where the file ends, so that no frame is lost or doubled.
 func (s *supervisor) storeStream(ctx context.Context, eng engine.Engine, id engine.ID, stream engine.Stream) (err error) {
-	file, err := logfile.Append(s.Dir.Log(id, stream))
+	file, err := logfile.AppendBounded(s.Dir.Log(id, stream), logLimit)
 	if err != nil {
 		return err
 	}
@@ -76,7 +78,6 @@ func (s *supervisor) storeStream(ctx context.Context, eng engine.Engine, id engi
 
 	for failures := 0; ; time.Sleep(logRetryPause) {
 		since, stored := file.Last()
-		var writeErr error
 		err := eng.Logs(ctx, id.Name(), stream, since, func(at time.Time, frame []byte) error {
 			if stored > 0 && at.Equal(since) {
 				stored--
@@ -84,13 +85,13 @@ func (s *supervisor) storeStream(ctx context.Context, eng engine.Engine, id engi
 			}
 			failures = 0
 			s.silence.frames.Add(1)
-			writeErr = file.Write(at, frame)
-			return writeErr
+			file.Write(at, frame)
+			return nil
 		})
 		if !errors.Is(err, engine.ErrUnreachable) {
 			failures++
 		}
-		if err == nil || writeErr != nil || errors.Is(err, engine.ErrNotFound) || failures > logRetries {
+		if err == nil || errors.Is(err, engine.ErrNotFound) || failures > logRetries {
 			return err
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/tfrun/tfrun/runner"
 )
@@ -60,4 +62,23 @@ func TestAnEndlessLineIsCut(t *testing.T) {
 	if strings.Count(got, "\n") != 3 || strings.Count(got, "x") != 9*len(piece) {
 		t.Errorf("%d lines of %d bytes", strings.Count(got, "\n"), len(got))
 	}
+}
+
+// Whatever a replica prints, each line of a pipe has its prefix and is plain text.
+func FuzzLogs(f *testing.F) {
+	f.Add("a\rb\x1b[1m\n\x1b]0;t\a\xc2\x9b\x1b\x1b[0m[2J\r", uint8(2))
+	f.Fuzz(func(t *testing.T, output string, size uint8) {
+		var pieces []string
+		for line := range strings.Lines(output) {
+			for piece := range slices.Chunk([]byte(line), int(size)+1) {
+				pieces = append(pieces, string(piece))
+			}
+		}
+		for line := range strings.Lines(printed(false, []string{"worker-0"}, pieces...)) {
+			isControl := func(r rune) bool { return unicode.IsControl(r) && r != '\t' && r != '\n' }
+			if !strings.HasPrefix(line, "worker-0 | ") || !utf8.ValidString(line) || strings.ContainsFunc(line, isControl) {
+				t.Errorf("printed %q", line)
+			}
+		}
+	})
 }

@@ -175,7 +175,12 @@ func (c *container) settle() (state, error) {
 func (c *container) finish(s *state) error {
 	s.State, s.Message = engine.Exited, c.message()
 	_ = os.Remove(c.path(programFile)) // if this fails, Remove reports it
-	return writeRecord(c.path(stateFile), s)
+	if writeRecord(c.path(stateFile), s) == nil {
+		return nil
+	}
+	// On a full disk, the exit still fits the block that the file has.
+	s.Message = ""
+	return overwriteRecord(c.path(stateFile), s)
 }
 
 func (c *container) message() string {

@@ -41,6 +41,20 @@ func writeRecord(path string, value any) error {
 	return err
 }
 
+// overwriteRecord replaces a file's content in one write, and needs no new file.
+func overwriteRecord(path string, value any) error {
+	var record bytes.Buffer
+	if err := gob.NewEncoder(&record).Encode(value); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(record.Bytes())
+	return errors.Join(err, file.Close())
+}
+
 // stillThere reports fs.ErrNotExist if an open file is no longer at its path.
 func stillThere(file *os.File) error {
 	opened, err := file.Stat()
