@@ -11,6 +11,7 @@ import (
 
 	"github.com/tfrun/tfrun/cmd/tfrun/internal/screen"
 	"github.com/tfrun/tfrun/runner"
+	"github.com/tfrun/tfrun/runner/replay"
 )
 
 // app is one invocation of tfrun.
@@ -22,6 +23,8 @@ type app struct {
 	// code is what to exit with if nothing goes wrong: a run's, for up and wait.
 	code   int
 	runner *runner.Runner
+	// rerun is set while up's flow serves replay, which masks what is shown and reports the end itself.
+	rerun *replay.Rerun
 }
 
 func run(ctx context.Context, args []string, stdin, stdout, stderr *os.File) int {
@@ -41,6 +44,10 @@ func run(ctx context.Context, args []string, stdin, stdout, stderr *os.File) int
 		// The library would otherwise exit by itself, with codes of its own.
 		ExitErrHandler: func(*cli.Context, error) {},
 	}
+	if len(args) > 0 && args[0] == completeCommand {
+		a.complete(program.Commands, args[1:])
+		return 0
+	}
 	args, err := arrange(program.Commands, args)
 	if err == nil {
 		err = program.RunContext(ctx, append([]string{program.Name}, args...))
@@ -55,7 +62,9 @@ func (a *app) commands() []*cli.Command {
 	commands := []*cli.Command{
 		a.upCommand(), a.planCommand(), a.psCommand(), a.statusCommand(), a.logsCommand(), a.eventsCommand(),
 		a.waitCommand(), a.execCommand(), a.cpCommand(), a.suspendCommand(), a.resumeCommand(), a.downCommand(),
-		a.rmCommand(), a.pruneCommand(), a.nodesCommand(), a.explainCommand(), a.doctorCommand(), a.versionCommand(),
+		a.rmCommand(), a.pruneCommand(), a.nodesCommand(), a.explainCommand(), a.replayCommand(),
+		a.doctorCommand(),
+		a.completionCommand(), a.manCommand(), a.versionCommand(),
 	}
 	for _, c := range commands {
 		c.Flags = append(c.Flags, stateDirFlag())

@@ -50,7 +50,7 @@ func (a *app) up(c *cli.Context, makeRequest func(*cli.Context) (runner.Request,
 	ctx, stop := interruptible(c, endings...)
 	defer stop()
 
-	submission, err := a.runner.Submit(ctx, request, runner.Progress{Note: a.err.Note, Transfer: screen.NewTransfers(a.err).Show})
+	submission, err := a.runner.Submit(ctx, request, runner.Progress{Note: a.note, Transfer: screen.NewTransfers(a.err).Show})
 	id := submission.ID
 	switch {
 	case err != nil && ctx.Err() != nil:
@@ -65,6 +65,9 @@ func (a *app) up(c *cli.Context, makeRequest func(*cli.Context) (runner.Request,
 	case submission.Attached:
 		a.err.Say("the same job is live as run %s: attaching to it", id)
 		return id, a.await(ctx, c, id, true)
+	}
+	if a.rerun != nil {
+		go a.rerun.Limit(ctx, a.runner, id)
 	}
 	return id, a.awaitOwn(ctx, c, id, signals)
 }

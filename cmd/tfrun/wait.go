@@ -49,7 +49,7 @@ func (a *app) await(ctx context.Context, c *cli.Context, id string, live bool) e
 			a.err.Note(spec.Note{Message: err.Error(), Warning: true})
 		}
 	}
-	if err != nil && !interrupted {
+	if err != nil && !interrupted || a.rerun != nil {
 		return err
 	}
 
@@ -71,7 +71,11 @@ func (a *app) await(ctx context.Context, c *cli.Context, id string, live bool) e
 }
 
 func (a *app) follow(ctx context.Context, id string, text *screen.Screen, live bool, artifacts runner.Artifacts) error {
-	watch := runner.Watch{UntilEnd: true}
+	defer a.err.Progress("")
+	watch := runner.Watch{UntilEnd: true, CaughtUp: func(stage runner.Stage) {
+		text.Flush()
+		a.err.Stage(stage)
+	}}
 	if live {
 		sources, err := a.runner.Sources(id)
 		if err != nil {
@@ -79,7 +83,10 @@ func (a *app) follow(ctx context.Context, id string, text *screen.Screen, live b
 		}
 		logs := screen.NewLogs(text, sources)
 		defer logs.Close()
-		watch.Output, watch.CaughtUp = logs.Print, text.Flush
+		watch.Output = func(output runner.Output) {
+			a.err.Progress("") // both outputs may be one terminal
+			logs.Print(output)
+		}
 		watch.Event = func(event store.Event) {
 			// The teardown may outlast a CI system's patience, so the verdict is written first.
 			if artifacts != "" && slices.Contains([]store.Phase{store.Succeeded, store.Failed, store.Cancelled}, store.Phase(event.Reason)) {
@@ -87,6 +94,9 @@ func (a *app) follow(ctx context.Context, id string, text *screen.Screen, live b
 			}
 			text.Flush()
 			a.err.LiveEvent(event)
+		}
+		if a.rerun != nil {
+			watch = a.rerun.Masked(watch)
 		}
 	}
 	return a.runner.Follow(ctx, id, watch)

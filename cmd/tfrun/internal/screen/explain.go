@@ -31,7 +31,7 @@ func (s *Screen) Explain(r *replay.Report) {
 
 	s.Printf("\n%s %s", s.Paint(Bold, "Verdict:"), s.phase(r.Verdict))
 	if r.VerdictSource == "" {
-		s.Printf(" yet\n")
+		s.Printf(". The job had not ended.\n")
 	} else {
 		s.Printf(". %s  %s\n", oneLine(r.Message), s.cite(r.VerdictSource, r.VerdictInferred))
 	}

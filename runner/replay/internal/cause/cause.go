@@ -166,6 +166,8 @@ func (q *inquiry) listMissing() {
 	r := q.report
 	if q.Job == nil {
 		r.Missing = append(r.Missing, "the job object, so the job is rebuilt from its pods and events")
+	} else if len(q.Job.Conditions) == 0 {
+		r.Missing = append(r.Missing, "the job's status")
 	}
 	if len(q.Events)+len(q.PodEvents) == 0 {
 		r.Missing = append(r.Missing, "events, which a cluster keeps for about an hour")

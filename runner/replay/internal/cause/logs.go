@@ -19,8 +19,6 @@ var (
 
 // attachLogs gives each log to the attempt that `kubectl logs` would have shown.
 func (q *inquiry) attachLogs() {
-	// A file may leave the job's name out, but may not have another job's.
-	replicaName := regexp.MustCompile(`(?i)(?:^|[/_. ]|(?:^|[/_. ])(?:logs?-|pod-|prev(?:ious)?-)?(` + regexp.QuoteMeta(strings.ToValidUTF8(q.Name, "")) + `)-)([a-z]+-\d+)($|[^0-9a-z].*)`)
 	otherNamespaces := map[string]bool{}
 	for _, pod := range q.Dump.Pods {
 		if pod.JobName == q.Name && pod.Namespace != q.Namespace {
@@ -34,20 +32,7 @@ func (q *inquiry) attachLogs() {
 			log.Namespace == "" && slices.ContainsFunc(folders, func(name string) bool { return otherNamespaces[name] }) {
 			continue
 		}
-		var r *replica
-		var rest string
-		// The name nearest to the end is the file's own.
-		for text := cmp.Or(log.Pod, log.Source.File); ; {
-			match := replicaName.FindStringSubmatch(text)
-			if match == nil {
-				break
-			}
-			if named := q.byName[strings.ToLower(match[2])]; named != nil && (log.Pod == "" || match[1] != "") {
-				r, rest = named, match[3]
-			}
-			text = match[3]
-		}
-		if r != nil {
+		if r, rest := q.replicaNamedIn(cmp.Or(log.Pod, log.Source.File)); r != nil {
 			r.attach(log, rest, q.Name)
 		} else if log.Pod == "" && path.Ext(log.Source.File) == ".log" && !namesAnyPod.MatchString(log.Source.File) {
 			strays = append(strays, log.Source.File)
@@ -58,7 +43,24 @@ func (q *inquiry) attachLogs() {
 	}
 }
 
-var namesAnyPod = regexp.MustCompile(`-[a-z]+-\d+\b`)
+var (
+	namesAnyPod = regexp.MustCompile(`-[a-z]+-\d+\b`)
+	replicaName = regexp.MustCompile(`[a-z]+-\d+`)
+	// nameStart is what may come before a pod's name in a path.
+	nameStart = regexp.MustCompile(`(^|[/_. ])(logs?-|pod-|prev(ious)?-)?$`)
+)
+
+// replicaNamedIn gives the replica that a path names last, and what follows its
+// name. A path may leave the job's name out, but may not have another job's.
+func (q *inquiry) replicaNamedIn(name string) (r *replica, rest string) {
+	name = strings.ToLower(name)
+	for _, at := range replicaName.FindAllStringIndex(name, -1) {
+		if named := q.byName[name[at[0]:at[1]]]; named != nil && nameStart.MatchString(strings.TrimSuffix(name[:at[0]], q.Name+"-")) {
+			r, rest = named, name[at[1]:]
+		}
+	}
+	return r, rest
+}
 
 // attach takes the container from what follows the pod in the file's name.
 func (r *replica) attach(log *dump.Log, rest, job string) {

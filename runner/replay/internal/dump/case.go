@@ -74,7 +74,16 @@ func (d *Dump) Cases() []*Case {
 			c.Groups = append(c.Groups, status)
 		}
 	}
-	return slices.SortedFunc(maps.Values(cases), func(a, b *Case) int { return cmp.Compare(a.FullName(), b.FullName()) })
+	all := slices.SortedFunc(maps.Values(cases), func(a, b *Case) int { return cmp.Compare(a.FullName(), b.FullName()) })
+	if ran := slices.DeleteFunc(slices.Clone(all), (*Case).onlyWritten); len(ran) > 0 {
+		return ran
+	}
+	return all
+}
+
+// onlyWritten reports whether the job is a manifest that shows no trace of a cluster.
+func (c *Case) onlyWritten() bool {
+	return c.Job != nil && c.uid == "" && c.Job.Created.IsZero() && len(c.Job.Conditions)+len(c.Pods)+len(c.Events)+len(c.PodEvents) == 0
 }
 
 // claims reports whether a job's UID can be this one's. The first that it sees is.
