@@ -4,6 +4,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/tfrun/tfrun/runner/internal/testhost"
 )
 
 // neighbour is another store on the same machine: it shares the engine, the GPUs and the gates.
@@ -17,37 +19,39 @@ func (f *fixture) neighbour() *fixture {
 	return n
 }
 
+// This is not parallel: forty busy processes would starve the other tests.
 func TestTwentyJobsFromTwoStoresShareFourGPUs(t *testing.T) {
-	onBoth(t, func(f *fixture) {
-		const jobs = 20
-		cards := f.fakeGPUs(4)
-		file := f.file(job("ci", role("Worker", 1, `use() {
-				for card in $(echo "$NVIDIA_VISIBLE_DEVICES" | tr , ' '); do echo $1 >>"$GATES/$card"; done
-			}
-			use taken; sleep 0.3; use freed`).limit(gpu, "1")))
-		stores := []*fixture{f, f.neighbour()}
-		var ups []*command
-		for i := range jobs {
-			ups = append(ups, stores[i%2].start("up", "--ephemeral", file))
-		}
-		for _, up := range ups {
-			up.exits(0)
-		}
+	t.Run("docker", func(t *testing.T) { newFixture(t, testhost.Shared(t)).stampede() })
+	t.Run("process", func(t *testing.T) { newFixture(t, nil).stampede() })
+}
 
-		uses := 0
-		for _, path := range f.glob("gates/GPU-*") {
-			record := f.read(path)
-			count := strings.Count(record, "taken")
-			f.equal("the record of "+path, record, strings.Repeat("taken\nfreed\n", count))
-			uses += count
-		}
-		f.equal("the number of uses", uses, jobs)
-		f.equal("the GPUs used", len(f.glob("gates/GPU-*")), len(cards))
-		for _, user := range stores {
-			f.equal("the number of runs", len(user.runs()), jobs/2)
-			user.succeeds(user.runs()...)
-		}
-	})
+func (f *fixture) stampede() {
+	const jobs = 20
+	cards := f.fakeGPUs(4)
+	file := f.file(job("ci", role("Worker", 1, `use() { echo $1 >>"$GATES/$NVIDIA_VISIBLE_DEVICES"; }
+		use taken; sleep 0.3; use freed`).limit(gpu, "1")))
+	stores := []*fixture{f, f.neighbour()}
+	var ups []*command
+	for i := range jobs {
+		ups = append(ups, stores[i%2].start("up", "--ephemeral", file))
+	}
+	for _, up := range ups {
+		up.exits(0)
+	}
+
+	uses := 0
+	for _, path := range f.glob("gates/GPU-*") {
+		record := f.read(path)
+		count := strings.Count(record, "taken")
+		f.equal("the record of "+path, record, strings.Repeat("taken\nfreed\n", count))
+		uses += count
+	}
+	f.equal("the number of uses", uses, jobs)
+	f.equal("the GPUs used", len(f.glob("gates/GPU-*")), len(cards))
+	for _, user := range stores {
+		f.equal("the number of runs", len(user.runs()), jobs/2)
+		user.succeeds(user.runs()...)
+	}
 }
 
 func TestAnotherStoresRunCounts(t *testing.T) {

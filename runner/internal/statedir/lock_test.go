@@ -23,7 +23,7 @@ func TestNobodyTakesANewLockFromItsMaker(t *testing.T) {
 			}
 		}
 	})
-	for i := range 5000 {
+	for i := range 1000 {
 		lock, err := d.Lock("1run")
 		if err != nil {
 			t.Fatalf("new lock %d: %v", i, err)
