@@ -126,6 +126,8 @@ type Image struct {
 	ID string
 	// FromRegistry is false for a local build, which a pull must not replace.
 	FromRegistry bool
+	// Arch is the processor that it is built for, as Go spells it.
+	Arch string
 	// User is the image's own user, as its Dockerfile spelt it.
 	User string
 	// Env is the image's own, as NAME=value.

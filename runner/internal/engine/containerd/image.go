@@ -55,7 +55,7 @@ func (h *handle) Image(ctx context.Context, ref string) (_ engine.Image, err err
 	if err != nil {
 		return engine.Image{}, err
 	}
-	image := engine.Image{ID: manifest.Config.Digest.String(), User: config.Config.User}
+	image := engine.Image{ID: manifest.Config.Digest.String(), Arch: config.Architecture, User: config.Config.User, Env: config.Config.Env}
 	for _, layer := range manifest.Layers {
 		image.Size += layer.Size
 	}

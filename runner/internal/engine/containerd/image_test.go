@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
 
@@ -65,7 +66,7 @@ func TestPull(t *testing.T) {
 	var last engine.PullProgress
 	f.Must(f.Engine.Pull(f.Ctx, ref, [][]byte{loginWith("wrong"), loginWith("right")}, func(p engine.PullProgress) { last = p }))
 	image := f.image(ref)
-	f.Equal("the image", image, engine.Image{ID: id, FromRegistry: true, Size: last.Bytes})
+	f.Equal("the image", image, engine.Image{ID: id, Arch: runtime.GOARCH, FromRegistry: true, Size: last.Bytes})
 	f.Equal("the last progress", last, engine.PullProgress{Layers: 2, LayersDone: 2, Bytes: image.Size, BytesDone: image.Size})
 	c := f.Script("cat /version")
 	c.Image = id

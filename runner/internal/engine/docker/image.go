@@ -33,7 +33,7 @@ func (e *Engine) Image(ctx context.Context, ref string) (_ engine.Image, err err
 		return engine.Image{}, markNotFound(err, "image "+ref)
 	}
 	// A digest under another name only says that this one came from `docker tag`.
-	result := engine.Image{ID: found.ID, Size: found.Size, FromRegistry: slices.ContainsFunc(found.RepoDigests, func(digest string) bool {
+	result := engine.Image{ID: found.ID, Arch: found.Architecture, Size: found.Size, FromRegistry: slices.ContainsFunc(found.RepoDigests, func(digest string) bool {
 		return repository(digest) == repository(ref)
 	})}
 	if found.Config != nil {
