@@ -27,7 +27,9 @@ func (s *Screen) Summary(summary Summary) {
 		s.Printf(", after %s", duration(status.Elapsed))
 	}
 	s.Printf("\n")
-	if status.Phase != store.Succeeded {
+	if status.Phase == store.Failed && status.FirstFailure == nil {
+		s.Printf("%s: %s\n", status.Reason, Text(status.Message))
+	} else if status.Phase != store.Succeeded {
 		s.Printf("%s\n", Text(status.Message))
 	}
 
@@ -46,7 +48,7 @@ func (s *Screen) Summary(summary Summary) {
 		s.table("  ", s.outcomes(rest))
 	}
 	if status.Holding {
-		s.Printf("\nThe engine could not remove the run's containers. Any later tfrun command tries again.\n")
+		s.Printf("\nSome of the run's containers could not be removed yet. Every later tfrun command tries again.\n")
 	}
 	s.Printf("\n%s %s\n", s.Paint(Bold, "Next:"), Text(summary.Next))
 }
