@@ -133,11 +133,11 @@ func (c *checks) checkMachine(ctx context.Context, f node.Finding) bool {
 		c.add(name, CheckOK, "no GPUs")
 	}
 	for _, card := range f.Conn.Cards {
-		state := "idle"
+		var state string
 		if program, used := busy[card.UUID]; used {
-			state = "in use by " + program
+			state = ", in use by " + program
 		}
-		c.add(name, CheckOK, "%s (%s) is %s", card.UUID, card.Name, state)
+		c.add(name, CheckOK, "%s (%s)%s", card.UUID, card.Name, state)
 	}
 	return true
 }
@@ -146,7 +146,11 @@ func (c *checks) checkPaths(ctx context.Context, conns node.Conns) {
 	const name = "network"
 	ports := map[string][]int{}
 	for _, conn := range conns {
-		ports[conn.ID], _ = conn.FreePorts(ctx, 2, nil) // a node that has just failed shows as unchecked
+		var err error
+		if ports[conn.ID], err = conn.FreePorts(ctx, 2, nil); err != nil {
+			c.add(name, CheckFailed, "%s: %v", conn, err)
+			return
+		}
 	}
 	blocked, unchecked := conns.CheckPaths(ctx, ports)
 	for _, err := range blocked {

@@ -66,7 +66,7 @@ func (d *draft) noteClaims() {
 		}
 		d.note(note)
 		if len(d.setup.Machines) > 1 && replicasWithClaim(job, name) > 1 {
-			note.Warning, note.Message = true, fmt.Sprintf("replicas on different nodes don't share %s: each node has a directory of its own, unless --claim %[1]s=DIR names a shared file system", name)
+			note.Warning, note.Message = true, fmt.Sprintf("replicas on different nodes don't share the claim %s: each node has a directory of its own, unless --claim %[1]s=DIR names a shared file system", name)
 			d.note(note)
 		}
 	}

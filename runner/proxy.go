@@ -22,18 +22,19 @@ func (d *draft) warnOfProxies(pods *pod.Gang, containers []engine.Container) {
 			continue
 		}
 		env := map[string]string{}
-		var name string
+		var names []string
 		for _, entry := range slices.Concat(d.secrets.Environ, d.imageEnv[d.mainImage(c.ID.Role)], c.Env) {
 			key, value, _ := strings.Cut(entry, "=")
-			if env[strings.ToLower(key)] = value; slices.Contains(proxyVariables, strings.ToLower(key)) && value != "" {
-				name = key
+			if env[strings.ToLower(key)] = value; slices.Contains(proxyVariables, strings.ToLower(key)) {
+				names = append(names, key)
 			}
 		}
+		names = slices.DeleteFunc(names, func(name string) bool { return env[strings.ToLower(name)] == "" })
 		exempt := strings.Split(env["no_proxy"]+","+env["no_grpc_proxy"], ",")
 		caught := slices.DeleteFunc(slices.Clone(peers), func(host string) bool {
 			return slices.ContainsFunc(exempt, func(rule string) bool { return exempts(strings.TrimSpace(rule), host) })
 		})
-		if env[strings.ToLower(name)] == "" || len(caught) == 0 {
+		if len(names) == 0 || len(caught) == 0 {
 			continue
 		}
 		if strings.HasSuffix(caught[0], ".svc") {
@@ -42,8 +43,9 @@ func (d *draft) warnOfProxies(pods *pod.Gang, containers []engine.Container) {
 		d.note(spec.Note{
 			Field: d.setup.Job.PodField(c.ID.Role), Treatment: spec.Missing, Warning: true,
 			Message: fmt.Sprintf("%s is set, and no_proxy doesn't cover the peers, so their traffic may go to the proxy and hang; add %s to no_proxy",
-				name, strings.Join(caught[:min(len(caught), 8)], ",")),
+				names[0], strings.Join(caught, ",")),
 		})
+		return // one fix, such as -e no_proxy=..., serves all roles
 	}
 }
 

@@ -51,7 +51,7 @@ func (f Fetcher) fetch(ctx context.Context, conn *node.Conn, ref, policy string)
 	case !present && !errors.Is(err, engine.ErrNotFound):
 		return local, err
 	case !present && policy == Never:
-		return local, fmt.Errorf("the image %s is not on this machine, and its pull policy is never. Build or load it, or pass --pull missing", ref)
+		return local, fmt.Errorf("the image %s is not on %s, and its pull policy is never. Build or load it, or pass --pull missing", ref, cmp.Or(f.name(conn), "this machine"))
 	case present && (policy != Always || f.keeps(local)):
 		return local, nil
 	}

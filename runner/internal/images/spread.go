@@ -36,13 +36,15 @@ func (f Fetcher) Pin(ctx context.Context, ref, policy string) (engine.Image, err
 	})
 	first := slices.IndexFunc(found, func(image engine.Image) bool { return image.ID != "" })
 	agree := first >= 0 && !slices.ContainsFunc(found, func(image engine.Image) bool { return image.ID != "" && image.ID != found[first].ID })
-	own, ownErr := source.Image(ctx, ref)
+	own, err := source.Image(ctx, ref)
+	// A registry gives each processor its own build, so a laptop's may be of no use.
+	haveOwn := err == nil && (first < 0 || own.Arch == found[first].Arch)
 	switch {
 	case ctx.Err() != nil:
 		return engine.Image{}, ctx.Err()
-	case agree && (ownErr != nil || cmp.Or(f.Flag, policy) == Always && errors.Join(errs...) == nil):
+	case agree && (!haveOwn || cmp.Or(f.Flag, policy) == Always && errors.Join(errs...) == nil):
 		return found[first], f.spread(ctx, ref, found[first], f.Conns[first].Engine)
-	case ownErr == nil:
+	case haveOwn:
 		return own, f.spread(ctx, ref, own, source)
 	case first < 0:
 		return engine.Image{}, errors.Join(errs...)
@@ -70,6 +72,9 @@ func (f Fetcher) spread(ctx context.Context, ref string, image engine.Image, sou
 }
 
 func (f Fetcher) send(ctx context.Context, ref string, image engine.Image, source engine.Images, to *node.Conn) error {
+	if image.Arch != to.Arch {
+		f.Warn(fmt.Sprintf("%s is built for %s, and %s is %s, where it may not run; build it with `--platform linux/%[4]s`", ref, image.Arch, to, to.Arch))
+	}
 	transfer := Transfer{Image: ref, Node: to.Nodes[0], Sent: true}
 	transfer.Bytes = image.Size
 	f.Report(transfer)
@@ -78,11 +83,10 @@ func (f Fetcher) send(ctx context.Context, ref string, image engine.Image, sourc
 		return err
 	}
 	defer archive.Close()
-	err = to.Engine.Import(ctx, io.TeeReader(archive, &meter{transfer, f.Report}))
-	transfer.BytesDone, transfer.Ended = transfer.Bytes, true
-	if err != nil {
+	if err := to.Engine.Import(ctx, io.TeeReader(archive, &meter{transfer, f.Report})); err != nil {
 		return err
 	}
+	transfer.BytesDone, transfer.Ended = transfer.Bytes, true
 	f.Report(transfer)
 
 	if _, err := to.Engine.Image(ctx, image.ID); errors.Is(err, engine.ErrNotFound) {

@@ -26,6 +26,8 @@ type Machine struct {
 	// Address is what replicas on other machines dial, and Interface is the one that has it, if known.
 	Address   netip.Addr `json:"address,omitzero"`
 	Interface string     `json:"interface,omitempty"`
+	// Arch is the processor's, as Go spells it.
+	Arch string `json:"arch,omitempty"`
 	// Home is the SSH user's directory.
 	Home string `json:"home,omitempty"`
 	// Cards are all its GPUs, if the job wants any.

@@ -57,9 +57,6 @@ func Examine(ctx context.Context, q Query) ([]Finding, error) {
 		if len(findings) > 1 && f.Err == nil && !f.Conn.Remote() {
 			findings[i].Err = f.Conn.locateHere(ctx, f.address, findings)
 		}
-		if findings[i].Err != nil && len(q.List) > 0 {
-			findings[i].Err = fmt.Errorf("%s: %w", f.Conn, findings[i].Err)
-		}
 	}
 	return findings, nil
 }
@@ -68,9 +65,12 @@ func (f *Finding) examine(ctx context.Context, q Query, several bool) (err error
 	c := f.Conn
 	if f.Info, err = c.info(ctx, q.Planning); err != nil {
 		f.Info.Isolated = true
+		if q.Planning && f.address != "" {
+			c.Address, _ = lookUp(ctx, f.address) // the plan warns of this node in any case
+		}
 		return err
 	}
-	c.ID = cmp.Or(f.Info.Machine, c.ID)
+	c.ID, c.Arch = cmp.Or(f.Info.Machine, c.ID), f.Info.Arch
 	if c.Remote() {
 		err = c.locate(ctx, f.address, several)
 	}

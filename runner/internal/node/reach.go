@@ -24,7 +24,7 @@ const (
 )
 
 // CheckPaths tries, from each machine, the given ports of each other one, by
-// machine id. Nothing listens there yet, so a refusal shows an open path.
+// machine id. Nothing listens there yet, so a refusal is taken for an open path.
 // It has an error for each pair that is blocked, and for each machine that can't try.
 func (conns Conns) CheckPaths(ctx context.Context, ports map[string][]int) (blocked, unchecked []error) {
 	results := make([]error, len(conns)*len(conns))
@@ -37,13 +37,13 @@ func (conns Conns) CheckPaths(ctx context.Context, ports map[string][]int) (bloc
 		})
 	})
 	for i, err := range results {
-		from, to := conns[i/len(conns)], conns[i%len(conns)]
+		from, to := conns[i/len(conns)].Nodes[0], conns[i%len(conns)].Nodes[0]
 		switch {
 		case err == nil:
 		case errors.Is(err, ssh.ErrForbidden), errors.Is(err, engine.ErrNoRoute), errors.Is(err, engine.ErrUnreachable):
 			unchecked = append(unchecked, fmt.Errorf("can't check that %s reaches %s: %w", from, to, err))
 		default:
-			blocked = append(blocked, fmt.Errorf("%s can't reach %s: %w. Open TCP ports %d to %d between them, or correct its `address:` in the node list", from, to, err, FirstPort, LastPort))
+			blocked = append(blocked, fmt.Errorf("%s can't reach %s: %w. Open TCP ports %d to %d between them, or correct the `address:` of %[2]s in the node list", from, to, err, FirstPort, LastPort))
 		}
 	}
 	return blocked, unchecked

@@ -51,6 +51,9 @@ func Survey(ctx context.Context, q Query) (*Fleet, error) {
 	var refusals []error
 	machines := map[string]nodelist.Machine{}
 	for _, f := range findings {
+		if f.Err != nil && len(q.List) > 0 {
+			f.Err = fmt.Errorf("%s: %w", f.Conn, f.Err)
+		}
 		switch {
 		case f.Err != nil && q.Planning:
 			fleet.Warnings = append(fleet.Warnings, f.Err.Error())

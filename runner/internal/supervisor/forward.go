@@ -2,11 +2,14 @@ package supervisor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"strconv"
+	"sync"
 
+	"github.com/tfrun/tfrun/runner/internal/engine"
 	"github.com/tfrun/tfrun/runner/internal/pod"
 	"github.com/tfrun/tfrun/store"
 )
@@ -45,10 +48,11 @@ func (s *supervisor) forward(ctx context.Context, m *machine, container string, 
 	}
 	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(local)))
 	if err != nil {
-		s.inbox.addEvent(store.Event{Reason: "PublishFailed", Message: "-p: " + err.Error(), Warning: true})
+		s.publishFailed(err)
 		return
 	}
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	var warning sync.Once
 	go func() {
 		for {
 			client, err := listener.Accept()
@@ -57,7 +61,10 @@ func (s *supervisor) forward(ctx context.Context, m *machine, container string, 
 			}
 			go func() {
 				defer client.Close()
-				if server, err := m.Engine.Dial(ctx, container, port); err == nil {
+				// Any other failure may only mean that the program doesn't listen yet.
+				if server, err := m.Engine.Dial(ctx, container, port); errors.Is(err, engine.ErrNoRoute) {
+					warning.Do(func() { s.publishFailed(err) })
+				} else if err == nil {
 					defer server.Close()
 					go relay(server, client)
 					relay(client, server)
@@ -65,6 +72,10 @@ func (s *supervisor) forward(ctx context.Context, m *machine, container string, 
 			}()
 		}
 	}()
+}
+
+func (s *supervisor) publishFailed(err error) {
+	s.inbox.addEvent(store.Event{Reason: "PublishFailed", Message: "-p: " + err.Error(), Warning: true})
 }
 
 // relay copies one direction, and passes its end on.

@@ -33,7 +33,10 @@ type silence struct {
 // framework that misses a peer waits for it without a word.
 func (s *supervisor) explainSilence(ctx context.Context) {
 	run, quiet := s.record.Run, &s.silence
-	if frames := quiet.frames.Load(); frames != quiet.counted || quiet.since.IsZero() || run.Phase != store.Running && run.Phase != store.Restarting {
+	// The replicas of a machine that doesn't answer may well be printing.
+	audible := (run.Phase == store.Running || run.Phase == store.Restarting) && run.Verdict == nil &&
+		!slices.ContainsFunc(s.machines, func(m *machine) bool { return s.holds(m) && !m.answers() })
+	if frames := quiet.frames.Load(); frames != quiet.counted || quiet.since.IsZero() || !audible {
 		quiet.counted, quiet.since = frames, time.Now()
 	}
 	if time.Since(quiet.since) < longSilence || quiet.explained.Equal(run.AdmittedAt) || len(s.record.Replicas) < 2 {
@@ -41,7 +44,7 @@ func (s *supervisor) explainSilence(ctx context.Context) {
 	}
 	quiet.explained = run.AdmittedAt
 
-	var found silentReplicas
+	found := silentReplicas{spread: slices.ContainsFunc(s.record.Replicas, func(r store.Replica) bool { return r.Machine != s.record.Replicas[0].Machine })}
 	var checks []func()
 	tables := map[string]map[int]bool{} // of listening ports, by network
 	for _, r := range s.record.Replicas {
@@ -102,7 +105,11 @@ func listeningPorts(ctx context.Context, conn *node.Conn, container string, host
 	return listening
 }
 
-type silentReplicas struct{ exited, absent, deaf []string }
+type silentReplicas struct {
+	exited, absent, deaf []string
+	// spread says that they are on several machines.
+	spread bool
+}
 
 func (found silentReplicas) event() store.Event {
 	const most = 8
@@ -117,7 +124,11 @@ func (found silentReplicas) event() store.Event {
 		}
 	}
 	if !event.Warning {
-		event.Message += " All are running, and none was found not to be listening."
+		event.Message += " All are still running."
+	}
+	// The check before the start can't tell such a firewall from a port that isn't open yet.
+	if found.spread && !event.Warning {
+		event.Message += fmt.Sprintf(" If they hang, see whether a firewall rejects TCP ports %d to %d between the nodes.", node.FirstPort, node.LastPort)
 	}
 	return event
 }
