@@ -35,9 +35,9 @@ func TestMain(m *testing.M) {
 
 func TestContract(t *testing.T) {
 	enginetest.Run(t, subject(t, t.TempDir()))
-	if left := shell(t, nil, testhost.ContainerdInventory); left != "" {
-		t.Errorf("left on the host:\n%s", left)
-	}
+	f := alone(t)
+	f.Until("the shims to end", func() bool { return f.shell("pgrep containerd-shim || true") == "" })
+	f.Equal("what is left on the host", f.shell(testhost.ContainerdInventory), "")
 }
 
 func endpoint() Endpoint { return FindEndpoint(os.Getenv("CONTAINERD_NAMESPACE")) }
@@ -148,7 +148,7 @@ func (f fixture) leftovers() []string {
 func (f fixture) removesAll() {
 	f.Helper()
 	f.Must(open(f.T, endpoint(), f.dir).RemoveRun(f.Ctx, f.RunID))
-	// A process lets go of its files just before it ends.
+	// A shim ends just after its task's deletion.
 	f.Until("the run's processes to end", func() bool { return f.shell("pgrep -f '["+f.RunID[:1]+"]"+f.RunID[1:]+"' || true") == "" })
 	f.Equal("what is left", f.leftovers(), []string{})
 	f.Equal("files that are left", f.shell("ls -A "+f.dir), "")

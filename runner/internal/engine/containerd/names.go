@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vishvananda/netlink"
+
 	"github.com/tfrun/tfrun/runner/internal/engine"
 )
 
@@ -26,8 +28,8 @@ func nameFiles(pod engine.Pod) map[string]string {
 		}
 	}
 	// The second has the servers behind systemd-resolved's stub.
-	resolvers, usable := reachableResolvers(read("/etc/resolv.conf"))
-	if upstream, ok := reachableResolvers(read("/run/systemd/resolve/resolv.conf")); !usable && ok {
+	resolvers, usable := reachableResolvers(read("/etc/resolv.conf"), routed)
+	if upstream, ok := reachableResolvers(read("/run/systemd/resolve/resolv.conf"), routed); !usable && ok {
 		resolvers = upstream
 	}
 	return map[string]string{"hostname": pod.Hostname + "\n", "hosts": hostsFile(pod, pod.Address), "resolv.conf": resolvers}
@@ -47,12 +49,19 @@ func hostsFile(pod engine.Pod, own netip.Addr) string {
 	return file.String()
 }
 
-// reachableResolvers drops the servers that a private network can't reach, and reports whether any is left.
-func reachableResolvers(conf string) (_ string, some bool) {
+func routed(address netip.Addr) bool {
+	_, err := netlink.RouteGet(address.AsSlice())
+	return err == nil
+}
+
+// reachableResolvers drops the servers that a private network can't reach, and
+// reports whether any is left. gRPC asks DNS even for a peer in the hosts file,
+// so on a machine that is offline each connection would wait for a timeout.
+func reachableResolvers(conf string, routed func(netip.Addr) bool) (_ string, some bool) {
 	var kept strings.Builder
 	for line := range strings.Lines(conf) {
 		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "nameserver" {
-			if server, err := netip.ParseAddr(fields[1]); err != nil || !server.Is4() || server.IsLoopback() {
+			if server, err := netip.ParseAddr(fields[1]); err != nil || !server.Is4() || server.IsLoopback() || !routed(server) {
 				continue
 			}
 			some = true

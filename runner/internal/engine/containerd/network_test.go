@@ -46,6 +46,7 @@ func TestPeersReachEachOtherAndNoOtherRun(t *testing.T) {
 	f.awaitGreeter(server)
 	f.Equal("by name", f.exec(client, "nc ps-0.default.svc 80"), "first")
 	f.Equal("its own name and address", f.exec(client, "hostname; cat /etc/hostname; hostname -i"), "job-worker\njob-worker\n"+client.Pod.Address.String())
+	f.Equal("name servers, with no route out", f.exec(client, "grep ^nameserver /etc/resolv.conf"), "")
 	mac := f.exec(server, "cat /sys/class/net/eth0/address")
 
 	// The last attempt is still there, until its log is stored.
@@ -191,11 +192,13 @@ func TestWithoutPlugins(t *testing.T) {
 }
 
 func TestReachableResolvers(t *testing.T) {
+	online := func(server netip.Addr) bool { return server.String() != "192.0.2.9" }
 	for conf, want := range map[string]string{
+		"nameserver 192.0.2.9\n":                                         " false",
 		"nameserver 127.0.0.53\noptions edns0\n":                         "options edns0\n false",
 		"search lan\nnameserver ::1\nnameserver\t192.0.2.1 # the router": "search lan\nnameserver\t192.0.2.1 # the router true",
 	} {
-		if kept, some := reachableResolvers(conf); fmt.Sprintf("%s %t", kept, some) != want {
+		if kept, some := reachableResolvers(conf, online); fmt.Sprintf("%s %t", kept, some) != want {
 			t.Errorf("%q gave %q and %t", conf, kept, some)
 		}
 	}
