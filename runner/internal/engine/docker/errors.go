@@ -27,11 +27,16 @@ const (
 // becomes ErrUnreachable if the daemon didn't answer.
 func (e *Engine) within(ctx context.Context, limit time.Duration) (_ context.Context, done func(*error)) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
+	_ = e.negotiate(ctx) // the call itself meets the same failure
 	return ctx, func(err *error) {
 		cancel()
 		*err = e.explain(*err)
 	}
 }
+
+// negotiate settles the API version, unless that is done. Some of the client's
+// calls read it with no lock, which races with another goroutine's first request.
+func (e *Engine) negotiate(ctx context.Context) error { return e.api.NewVersionError(ctx, "1.0", "") }
 
 // explain marks a failure to reach the daemon, and adds the likely fix.
 func (e *Engine) explain(err error) error {

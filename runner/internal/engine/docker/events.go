@@ -59,6 +59,9 @@ func (e *Engine) readEvents(ctx context.Context, options events.ListOptions, cha
 }
 
 func (e *Engine) eachEvent(ctx context.Context, options events.ListOptions, opened func(), each func(events.Message)) error {
+	if err := e.negotiate(ctx); err != nil {
+		return err
+	}
 	messages, failure := e.api.Events(ctx, options)
 	opened()
 	for {
