@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/go-multierror"
 
+	"github.com/tfrun/tfrun/runner/internal/document"
 	"github.com/tfrun/tfrun/runner/internal/exitcode"
 )
 
@@ -53,4 +54,12 @@ func Refuse(err error) Refusal {
 	}
 	r.Error.Message = strings.Join(lines, "\n  ")
 	return r
+}
+
+// Suggest ends a sentence about an unknown word: with "; did you mean ...?" if a choice is near it, or else a full stop.
+func Suggest(word string, choices []string) string {
+	if choice := document.Closest(word, choices); choice != "" {
+		return "; did you mean " + choice + "?"
+	}
+	return "."
 }

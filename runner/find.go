@@ -22,9 +22,13 @@ func (r *Runner) Find(job string) (id string, err error) {
 			return err
 		}
 		live := slices.DeleteFunc(slices.Clone(runs), func(run store.Run) bool { return run.Finished })
+		// A run that is being torn down gives way to the one that follows it.
+		if slices.ContainsFunc(live, func(run store.Run) bool { return run.Verdict == nil }) {
+			live = slices.DeleteFunc(live, func(run store.Run) bool { return run.Verdict != nil })
+		}
 		switch {
 		case len(runs) == 0:
-			return badInput("no job %q in %s. `tfrun ps -a` lists those there are", job, r.home.Dir)
+			return badInput("no job %q in %s%s `tfrun ps -a` lists those there are", job, r.home.Dir, Suggest(job, tx.Names()))
 		case len(live) == 0:
 			id = slices.MaxFunc(runs, byAge).ID
 		case len(live) == 1:
@@ -83,6 +87,35 @@ func (r *Runner) load(id string) (run stored, err error) {
 	return run, err
 }
 
+// Names lists what can stand for a JOB: each name, and each live run's id. Given
+// a job, it lists that one's replicas instead.
+func (r *Runner) Names(job string) (names []string, err error) {
+	if job != "" {
+		id, err := r.Find(job)
+		if err != nil {
+			return nil, err
+		}
+		run, err := r.load(id)
+		return run.replicaNames(), err
+	}
+	err = r.home.Store.View(func(tx *store.Tx) error {
+		live, err := tx.LiveRuns()
+		names = tx.Names()
+		for _, run := range live {
+			names = append(names, run.ID)
+		}
+		return err
+	})
+	return names, err
+}
+
+func (run stored) replicaNames() (names []string) {
+	for _, replica := range run.Replicas {
+		names = append(names, replica.Name())
+	}
+	return names
+}
+
 // replica finds a replica by its name, in any letter case.
 func (run stored) replica(name string) (*store.Replica, error) {
 	for i := range run.Replicas {
@@ -90,7 +123,7 @@ func (run stored) replica(name string) (*store.Replica, error) {
 			return &run.Replicas[i], nil
 		}
 	}
-	return nil, badInput("%s has no replica %q. It has %s", run.Run.Name, name, strings.Join(replicaRanges(run.setup.Job), ", "))
+	return nil, badInput("%s has no replica %q%s It has %s", run.Run.Name, name, Suggest(name, run.replicaNames()), strings.Join(replicaRanges(run.setup.Job), ", "))
 }
 
 // container checks a container's name against some replicas. An empty one means the main container.

@@ -31,9 +31,36 @@ type Watch struct {
 	Output func(Output)
 	Event  func(store.Event)
 	// CaughtUp, if set, is called whenever there is nothing more for now.
-	CaughtUp func()
+	CaughtUp func(Stage)
 	// UntilEnd goes on until the run holds nothing and its logs are stored.
 	UntilEnd bool
+}
+
+// Stage is how far a run has come.
+type Stage struct {
+	Phase store.Phase
+	// Since is when it joined the queue or, after that, was admitted.
+	Since time.Time
+	// Position is its place in the queue, or zero.
+	Position int
+	// Started counts the replicas that are no longer pending.
+	Started, Replicas int
+}
+
+func (run stored) stage() Stage {
+	stage := Stage{Phase: run.Run.Phase, Since: run.Run.QueuedAt, Replicas: len(run.Replicas)}
+	if run.Run.Admitted {
+		stage.Since = run.Run.AdmittedAt
+	}
+	if run.Run.Wait != nil {
+		stage.Position = run.Run.Wait.Position
+	}
+	for _, r := range run.Replicas {
+		if r.Phase != store.ReplicaPending {
+			stage.Started++
+		}
+	}
+	return stage
 }
 
 // Filter picks part of a run. Its zero value picks all.
@@ -150,7 +177,7 @@ func (f *follower) deliver(ctx context.Context) (idle time.Duration, err error) 
 		f.deliverEvents(time.Time{})
 	}
 	if f.watch.CaughtUp != nil {
-		f.watch.CaughtUp()
+		f.watch.CaughtUp(f.run.stage())
 	}
 	return idle, err
 }

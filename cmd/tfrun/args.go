@@ -7,14 +7,12 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
-	"github.com/xrash/smetrics"
 
 	"github.com/tfrun/tfrun/runner"
 )
 
-// arrange puts the command first, then its flags, then its arguments, since
-// the library would silently take a flag after an argument for another argument.
-func arrange(commands []*cli.Command, args []string) ([]string, error) {
+// split tells flags, with their values, from the other arguments. Open is a last flag that still lacks its value.
+func split(commands []*cli.Command, args []string) (flags, positional []string, open string) {
 	takesValue := map[string]bool{}
 	for _, command := range commands {
 		for _, flag := range command.Flags {
@@ -23,19 +21,17 @@ func arrange(commands []*cli.Command, args []string) ([]string, error) {
 			}
 		}
 	}
-
-	var flags, positional []string
 	for i := 0; i < len(args); i++ {
 		arg := args[i]
 		name, _, hasValue := strings.Cut(strings.TrimLeft(arg, "-"), "=")
 		wantsValue, known := takesValue[name]
 		switch {
 		case arg == "--":
-			positional, i = append(positional, args[i+1:]...), len(args)
+			return flags, append(positional, args[i+1:]...), ""
 		case arg == "-" || !strings.HasPrefix(arg, "-"):
 			positional = append(positional, arg)
 		case wantsValue && !hasValue && i+1 == len(args):
-			return nil, runner.Errorf(runner.ExitBadInput, "%s needs a value", arg)
+			open = arg
 		case wantsValue && !hasValue:
 			flags, i = append(flags, arg, args[i+1]), i+1
 		case !known && takesValue[arg[1:2]]:
@@ -44,7 +40,16 @@ func arrange(commands []*cli.Command, args []string) ([]string, error) {
 			flags = append(flags, arg)
 		}
 	}
+	return flags, positional, open
+}
 
+// arrange puts the command first, then its flags, then its arguments, since
+// the library would silently take a flag after an argument for another argument.
+func arrange(commands []*cli.Command, args []string) ([]string, error) {
+	flags, positional, open := split(commands, args)
+	if open != "" {
+		return nil, runner.Errorf(runner.ExitBadInput, "%s needs a value", open)
+	}
 	switch {
 	case len(positional) == 0 && slices.Contains(flags, "--version"):
 		return append([]string{"version"}, slices.DeleteFunc(flags, func(f string) bool { return f == "--version" })...), nil
@@ -54,7 +59,7 @@ func arrange(commands []*cli.Command, args []string) ([]string, error) {
 		positional, flags = positional[1:2], []string{"--help"}
 	}
 	if !slices.ContainsFunc(commands, func(c *cli.Command) bool { return c.HasName(positional[0]) }) {
-		return nil, runner.Errorf(runner.ExitBadInput, "there is no command %q%s `tfrun --help` lists them", positional[0], suggestCommand(commands, positional[0]))
+		return nil, runner.Errorf(runner.ExitBadInput, "there is no command %q%s `tfrun --help` lists them", positional[0], runner.Suggest(positional[0], commandNames(commands)))
 	}
 	if slices.ContainsFunc(flags, isHelp) {
 		return []string{positional[0], "--help"}, nil
@@ -62,15 +67,18 @@ func arrange(commands []*cli.Command, args []string) ([]string, error) {
 	return slices.Concat(positional[:1], flags, []string{"--"}, positional[1:]), nil
 }
 
-func suggestCommand(commands []*cli.Command, typed string) string {
-	var names []string
+func commandNames(commands []*cli.Command) (names []string) {
 	for _, c := range commands {
 		names = append(names, c.Name)
 	}
-	if name := closest(typed, names); name != "" {
-		return "; did you mean " + name + "?"
+	return names
+}
+
+func flagNames(c *cli.Command) (names []string) {
+	for _, flag := range c.Flags {
+		names = append(names, "--"+flag.Names()[0])
 	}
-	return "."
+	return names
 }
 
 // flagError rewords the flag parser's errors, which drop a dash and give no fix.
@@ -80,14 +88,7 @@ func flagError(c *cli.Command, err error) error {
 	if !isUnknown {
 		return usageError(c, "%s", strings.Replace(text, ": parse error", ": give a whole number, or true or false for a switch", 1))
 	}
-	var names []string
-	for _, flag := range c.Flags {
-		names = append(names, "--"+flag.Names()[0])
-	}
-	if name := closest(unknown, names); name != "" {
-		unknown += "; did you mean " + name + "?"
-	}
-	return usageError(c, "%s has no flag %s", c.Name, unknown)
+	return usageError(c, "%s has no flag %s%s", c.Name, unknown, runner.Suggest(unknown, flagNames(c)))
 }
 
 var longFlag = regexp.MustCompile(` -(\w[\w-]+)`)
@@ -134,15 +135,4 @@ func checkArguments(c *cli.Context, least, most int) error {
 func usageError(c *cli.Command, format string, args ...any) error {
 	usage := strings.TrimSpace("tfrun " + c.Name + " " + c.ArgsUsage)
 	return runner.Errorf(runner.ExitBadInput, "%s\nusage: %s (`tfrun %s --help` has more)", fmt.Sprintf(format, args...), usage, c.Name)
-}
-
-// closest is the choice that was most likely meant, or empty if none is near.
-func closest(typed string, choices []string) string {
-	best, bestScore := "", 0.85
-	for _, choice := range choices {
-		if score := smetrics.JaroWinkler(strings.TrimLeft(typed, "-"), strings.TrimLeft(choice, "-"), 0.7, 4); score > bestScore {
-			best, bestScore = choice, score
-		}
-	}
-	return best
 }

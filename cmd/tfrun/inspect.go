@@ -87,7 +87,7 @@ func (a *app) logs(c *cli.Context, id string) error {
 	}
 	logs := screen.NewLogs(a.out, sources)
 	defer logs.Close()
-	return a.runner.Follow(c.Context, id, runner.Watch{Filter: filter, Output: logs.Print, CaughtUp: a.out.Flush, UntilEnd: c.Bool("follow")})
+	return a.runner.Follow(c.Context, id, runner.Watch{Filter: filter, Output: logs.Print, CaughtUp: func(runner.Stage) { a.out.Flush() }, UntilEnd: c.Bool("follow")})
 }
 
 func (a *app) eventsCommand() *cli.Command {
@@ -98,7 +98,7 @@ func (a *app) eventsCommand() *cli.Command {
 		Description: "With -o json, each event is a line of JSON.\n\nExample: tfrun events mnist worker-1 -f",
 		Flags:       []cli.Flag{followFlag(), outputFlag()},
 		Action: a.onJob(1, 2, func(c *cli.Context, id string) error {
-			watch := runner.Watch{Filter: runner.Filter{Replica: c.Args().Get(1)}, Event: a.out.Event, CaughtUp: a.out.Flush, UntilEnd: c.Bool("follow")}
+			watch := runner.Watch{Filter: runner.Filter{Replica: c.Args().Get(1)}, Event: a.out.Event, CaughtUp: func(runner.Stage) { a.out.Flush() }, UntilEnd: c.Bool("follow")}
 			if a.json {
 				encoder := json.NewEncoder(a.out)
 				watch.Event = func(event store.Event) { _ = encoder.Encode(event) }

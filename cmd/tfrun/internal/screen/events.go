@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/tfrun/tfrun/runner"
 	"github.com/tfrun/tfrun/runner/spec"
 	"github.com/tfrun/tfrun/store"
 )
@@ -39,6 +41,19 @@ func (s *Screen) LiveEvent(e store.Event) {
 		s.say(Yellow, "tfrun:", message)
 	default:
 		s.Say("%s", message)
+	}
+}
+
+// Stage shows on a terminal that a job is waiting or starting, and for how long.
+func (s *Screen) Stage(stage runner.Stage) {
+	elapsed := time.Since(stage.Since).Truncate(time.Second)
+	switch {
+	case stage.Position > 0:
+		s.Progress(fmt.Sprintf("waiting as number %d in the queue (%s)", stage.Position, elapsed))
+	case stage.Phase == store.Starting:
+		s.Progress(fmt.Sprintf("%s started %d of %d replicas (%s)", s.bar(int64(stage.Started), int64(stage.Replicas)), stage.Started, stage.Replicas, elapsed))
+	default:
+		s.Progress("")
 	}
 }
 

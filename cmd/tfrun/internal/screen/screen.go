@@ -23,8 +23,8 @@ type Screen struct {
 	writer   *bufio.Writer
 	terminal bool
 	colour   bool
-	// drawing says that the last line is one of Progress.
-	drawing bool
+	// drawn is the last line, if it is one of Progress.
+	drawn string
 }
 
 // New uses colour only on a terminal, and not under NO_COLOR.
@@ -57,18 +57,21 @@ func (s *Screen) Write(p []byte) (int, error) {
 func (s *Screen) Progress(line string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.erase(); s.colour && line != "" {
+	if !s.colour || line == s.drawn {
+		return
+	}
+	if s.erase(); line != "" {
 		// With wrapping off, a long line stays one that can be erased.
 		_, _ = s.writer.WriteString("\x1b[?7l" + line + "\x1b[?7h")
-		s.drawing = true
+		s.drawn = line
 	}
 	_ = s.writer.Flush()
 }
 
 func (s *Screen) erase() {
-	if s.drawing {
+	if s.drawn != "" {
 		_, _ = s.writer.WriteString("\r\x1b[K")
-		s.drawing = false
+		s.drawn = ""
 	}
 }
 
