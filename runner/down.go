@@ -73,8 +73,8 @@ func (r *Runner) downWithoutStore(ctx context.Context, job string, cause error) 
 
 	id := labels[0].ID
 	conns, err := node.Connect(labels[0].Machines, r.home.Dir.Engine(id), nil)
-	defer conns.Close()
 	if err == nil {
+		defer conns.Close()
 		err = conns.Each(func(_ int, conn *node.Conn) error { return claim.Evict(ctx, conn.Engine, id) })
 	}
 	if err != nil {

@@ -51,6 +51,13 @@ func (s *supervisor) holds(m *machine) bool {
 	return s.record.Run.Admitted && m.claim != "" && !slices.Contains(s.record.Run.Released, m.ID)
 }
 
+// needs reports whether a replica on the machine has yet to end.
+func (s *supervisor) needs(m *machine) bool {
+	return slices.ContainsFunc(s.record.Replicas, func(r store.Replica) bool {
+		return r.Machine == m.ID && r.Phase != store.ReplicaSucceeded && r.Phase != store.ReplicaFailed
+	})
+}
+
 // tryEachMachine calls fn for all machines at once.
 func (s *supervisor) tryEachMachine(fn func(*machine) error) error {
 	return s.conns.Each(func(i int, _ *node.Conn) error { return fn(s.machines[i]) })

@@ -35,7 +35,9 @@ func (s *supervisor) observe(ctx context.Context) (lifecycle.Observed, error) {
 			err = s.checkClaim(ctx, m, snapshot)
 		}
 		s.noteAnswer(m, err)
-		s.checkLost(m)
+		if s.needs(m) {
+			s.checkLost(m)
+		}
 		if err == nil && s.hasNetwork() {
 			mu.Lock()
 			defer mu.Unlock()
