@@ -41,8 +41,10 @@ func (ts *Transfers) Show(t runner.Transfer) {
 	ts.shownAt[what] = time.Now()
 
 	progress := fmt.Sprintf("%s of %s", units.HumanSize(float64(t.BytesDone)), units.HumanSize(float64(t.Bytes)))
-	if t.Layers > 0 {
-		progress += fmt.Sprintf(", %d of %d layers", t.LayersDone, t.Layers)
+	if layers := fmt.Sprintf("%d of %d layers", t.LayersDone, t.Layers); t.Bytes == 0 {
+		progress = layers
+	} else if t.Layers > 0 {
+		progress += ", " + layers
 	}
 	switch {
 	case !begun:

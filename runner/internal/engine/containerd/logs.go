@@ -73,7 +73,7 @@ func runLogger(s slot, fifos []*os.File, logs []string) error {
 	for i, fifo := range fifos {
 		copies.Go(func() error {
 			defer os.Remove(s.path(filepath.Base(logs[i])))
-			log, err := logfile.Append(logs[i])
+			log, err := logfile.AppendBounded(logs[i], 0)
 			if err != nil {
 				_, _ = io.Copy(io.Discard, fifo) // so that the program doesn't block
 				return err

@@ -100,7 +100,8 @@ func TestPull(t *testing.T) {
 			wantError(t, err, tc.wantError)
 			continue
 		}
-		if err != nil || last.Layers != 1 || last.LayersDone != 1 || last.Bytes == 0 || last.BytesDone != last.Bytes {
+		// The daemon skips reports, so a quick layer's size may never be told.
+		if err != nil || last.Layers != 1 || last.LayersDone != 1 || last.BytesDone != last.Bytes {
 			t.Fatalf("%s: %v, with progress %+v", tc.name, err, last)
 		}
 		f.docker("tag", ref, "renamed")
@@ -138,4 +139,16 @@ func TestSilentPull(t *testing.T) {
 	e := open(t, Endpoint{Host: f.host.DockerHost(), ConfigDir: t.TempDir()}, "")
 	e.pullSilence = 200 * time.Millisecond
 	wantError(t, e.Pull(f.Ctx, "127.0.0.1:5002/app", nil, nil), "no progress")
+}
+
+func TestPullProgressAddsLayersUp(t *testing.T) {
+	progress := layers{}
+	err := readMessages(strings.NewReader(`{"status":"Pulling from x","id":"latest"}
+		{"status":"Already exists","id":"a"}
+		{"status":"Downloading","id":"b","progressDetail":{"current":10,"total":100}}
+		{"status":"Downloading","id":"c","progressDetail":{"current":5,"total":50}}
+		{"status":"Download complete","id":"b"}`), func(m pullMessage) { progress.update(m) })
+	if got := progress.total(); err != nil || got != (engine.PullProgress{Layers: 3, LayersDone: 1, Bytes: 150, BytesDone: 105}) {
+		t.Errorf("got %+v, %v", got, err)
+	}
 }

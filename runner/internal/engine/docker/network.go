@@ -2,28 +2,18 @@ package docker
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
-	"math/bits"
 	"math/rand/v2"
 	"net/netip"
-	"slices"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/network"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/engine/internal/subnet"
 )
 
 const mtuOption = "com.docker.network.driver.mtu"
-
-// pools are where subnets come from, in order. They lie outside Docker's own
-// pools, in which one small subnet would spoil a whole /16.
-var pools = []netip.Prefix{
-	netip.MustParsePrefix("10.213.0.0/16"),
-	netip.MustParsePrefix("172.16.0.0/16"),
-	netip.MustParsePrefix("198.19.0.0/16"),
-}
 
 func networkName(run string) string { return "tfrun-" + run }
 
@@ -34,7 +24,7 @@ func (e *Engine) CreateNetwork(ctx context.Context, run string, replicas int) (_
 	defer e.lock(networkName(run))()
 	var taken []netip.Prefix
 	if e.endpoint.local() {
-		if taken, err = hostRoutes(); err != nil {
+		if taken, err = subnet.HostRoutes(); err != nil {
 			return netip.Prefix{}, fmt.Errorf("reading this machine's routes: %w", err)
 		}
 	}
@@ -51,42 +41,19 @@ func (e *Engine) CreateNetwork(ctx context.Context, run string, replicas int) (_
 			taken = append(taken, own...)
 		}
 		// A random place keeps processes that race from choosing alike.
-		subnet, ok := freeSubnet(replicas, taken, rand.Uint32())
+		prefix, ok := subnet.Free(replicas, taken, rand.Uint32())
 		if !ok {
-			return netip.Prefix{}, fmt.Errorf("no subnet for %d replicas is free in %v; remove unused networks (`docker network prune`), or use --network host", replicas, pools)
+			return netip.Prefix{}, fmt.Errorf("no subnet for %d replicas is free in %v; remove unused networks (`docker network prune`), or use --network host", replicas, subnet.Pools)
 		}
-		switch err := e.addNetwork(ctx, run, subnet); {
+		switch err := e.addNetwork(ctx, run, prefix); {
 		case err == nil:
-			return subnet, nil
+			return prefix, nil
 		case says(err, "overlap") || cerrdefs.IsConflict(err):
-			taken = append(taken, subnet)
+			taken = append(taken, prefix)
 		default:
 			return netip.Prefix{}, fmt.Errorf("creating the network %s: %w", networkName(run), err)
 		}
 	}
-}
-
-// freeSubnet finds the smallest subnet that holds the replicas and overlaps
-// nothing taken, searching each pool from a place that offset chooses.
-func freeSubnet(replicas int, taken []netip.Prefix, offset uint32) (netip.Prefix, bool) {
-	// The subnet's own address, the gateway and broadcast make three more.
-	hostBits := bits.Len(uint(max(replicas, 1) + 2))
-	for _, pool := range pools {
-		if hostBits > 32-pool.Bits() {
-			continue
-		}
-		base := binary.BigEndian.Uint32(pool.Addr().AsSlice())
-		slots := uint32(1) << (32 - pool.Bits() - hostBits)
-		for i := range slots {
-			var addr [4]byte
-			binary.BigEndian.PutUint32(addr[:], base+((offset+i)%slots)<<hostBits)
-			subnet := netip.PrefixFrom(netip.AddrFrom4(addr), 32-hostBits)
-			if !slices.ContainsFunc(taken, subnet.Overlaps) {
-				return subnet, true
-			}
-		}
-	}
-	return netip.Prefix{}, false
 }
 
 func subnets(n network.Inspect) []netip.Prefix {

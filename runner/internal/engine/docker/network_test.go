@@ -2,7 +2,6 @@ package docker
 
 import (
 	"errors"
-	"flag"
 	"io"
 	"net"
 	"net/http"
@@ -16,38 +15,15 @@ import (
 	"testing"
 
 	"golang.org/x/sync/errgroup"
-	"pgregory.net/rapid"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
 	"github.com/tfrun/tfrun/runner/internal/engine/enginetest"
+	"github.com/tfrun/tfrun/runner/internal/engine/internal/subnet"
 	"github.com/tfrun/tfrun/runner/internal/testhost"
 )
 
 // serve answers each connection to port 2222 with the container's host name.
 const serve = "exec nc -ll -p 2222 -e hostname"
-
-func TestFreeSubnet(t *testing.T) {
-	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
-		_ = seed.Set("1")
-	}
-	rapid.Check(t, func(t *rapid.T) {
-		taken := slices.Clone(pools[:rapid.IntRange(0, len(pools)-1).Draw(t, "full pools")])
-		for _, replicas := range rapid.SliceOfN(rapid.IntRange(1, 2000), 1, 16).Draw(t, "runs") {
-			subnet, ok := freeSubnet(replicas, taken, rapid.Uint32().Draw(t, "offset"))
-			if !ok || subnet != subnet.Masked() || slices.ContainsFunc(taken, subnet.Overlaps) {
-				t.Fatalf("got %v beside %v", subnet, taken)
-			}
-			broadcast := engine.Address(subnet, replicas)
-			if half := netip.PrefixFrom(subnet.Addr(), subnet.Bits()+1); !subnet.Contains(broadcast) || half.Contains(broadcast) {
-				t.Fatalf("%v is the wrong size for %d replicas", subnet, replicas)
-			}
-			taken = append(taken, subnet)
-		}
-	})
-	if subnet, ok := freeSubnet(1, pools, 0); ok {
-		t.Errorf("found %v in full pools", subnet)
-	}
-}
 
 func TestRacingNetworks(t *testing.T) {
 	f := onShared(t)
@@ -180,7 +156,7 @@ func TestBesideTheDaemon(t *testing.T) {
 	defer func() { f.Must(exec.Command("ip", "route", "flush", "table", "52").Run()) }()
 	member, onHost := f.Script(serve), f.Script(serve)
 	f.onNetwork(&member)
-	if member.Pod.Subnet.Overlaps(pools[0]) {
+	if member.Pod.Subnet.Overlaps(subnet.Pools[0]) {
 		t.Errorf("%v hides a route", member.Pod.Subnet)
 	}
 	member.Pod.Hostname, member.Pod.Publish = "pod", []engine.PublishedPort{{Port: 2222, Local: 6006}}

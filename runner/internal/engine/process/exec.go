@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/engine/internal/capture"
 )
 
 // outputGrace bounds the wait for output that a command's background children hold open.
@@ -136,7 +137,7 @@ func relayTerminal(master *os.File, command engine.Command, exited <-chan error)
 	done := make(chan struct{})
 	defer close(done)
 	var grace <-chan time.Time
-	for output, sizes := readChunks(master, done), command.Terminal; output != nil || exited != nil; {
+	for output, sizes := capture.Chunks(master, done), command.Terminal; output != nil || exited != nil; {
 		select {
 		case chunk, open := <-output:
 			if !open {

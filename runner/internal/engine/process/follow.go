@@ -3,7 +3,6 @@ package process
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"path/filepath"
 	"time"
@@ -11,16 +10,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
-	"github.com/tfrun/tfrun/runner/internal/logfile"
+	"github.com/tfrun/tfrun/runner/internal/engine/internal/capture"
 )
 
-const (
-	// watchPoll finds what other handles have started or removed.
-	watchPoll = 500 * time.Millisecond
-	// A log is looked at less often the longer it has been silent.
-	minLogPoll = 5 * time.Millisecond
-	maxLogPoll = 100 * time.Millisecond
-)
+// watchPoll finds what other handles have started or removed.
+const watchPoll = 500 * time.Millisecond
 
 // Watch learns of each exit by waiting for its shim's lock.
 func (e *Engine) Watch(ctx context.Context, run string, changed func()) {
@@ -93,38 +87,12 @@ func (e *Engine) Logs(ctx context.Context, name string, stream engine.Stream, si
 	if err != nil {
 		return err
 	}
-	log := logfile.NewReader(c.path(string(stream)))
-	for pause := minLogPoll; ; pause = min(2*pause, maxLogPoll) {
-		// Asked first: a log is complete only if it is read after the shim has gone.
-		complete, err := c.shimEnded()
-		if err != nil {
-			return err
-		}
-		for {
-			frame, err := log.Next()
-			if errors.Is(err, io.EOF) {
-				break
-			}
-			if err == nil && !frame.Time.Before(since) {
-				err = emit(frame.Time, frame.Text)
-			}
-			if err != nil {
-				return err
-			}
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			pause = minLogPoll
-		}
-		if complete {
-			// A removal meanwhile would also read as the log's end.
-			_, err := os.Stat(c.dir)
-			return c.explain(err)
-		}
-		if err := sleep(ctx, pause); err != nil {
-			return err
-		}
+	if err := capture.Follow(ctx, c.path(string(stream)), since, c.shimEnded, emit); err != nil {
+		return err
 	}
+	// A removal meanwhile would also read as the log's end.
+	_, err = os.Stat(c.dir)
+	return c.explain(err)
 }
 
 func (c *container) shimEnded() (bool, error) {

@@ -1,25 +1,16 @@
 package process
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"os"
-	"time"
 
 	"github.com/creack/pty"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/engine/internal/capture"
 	"github.com/tfrun/tfrun/runner/internal/logfile"
-)
-
-const (
-	// partialDelay is how long an unfinished line, such as a progress bar, waits for its end.
-	partialDelay = 100 * time.Millisecond
-	// drainTicks of partialDelay bound the wait for a stream that some process
-	// out of the shim's reach still holds open.
-	drainTicks = 20
 )
 
 // stdio is a program's three standard files, and the copying of its output to the logs.
@@ -61,14 +52,11 @@ func (c *container) openStdio(prog program) (s *stdio, err error) {
 }
 
 func (s *stdio) record(output io.Reader, path string) error {
-	log, err := logfile.Append(path)
+	log, err := logfile.AppendBounded(path, 0)
 	if err != nil {
 		return err
 	}
-	s.copying.Go(func() error {
-		copyFrames(&framer{log: log}, readChunks(output, nil), s.exited)
-		return log.Close()
-	})
+	s.copying.Go(func() error { return capture.Record(log, output, s.exited) })
 	return nil
 }
 
@@ -80,77 +68,4 @@ func (s *stdio) drain() error {
 		err = errors.Join(err, s.input.Close())
 	}
 	return err
-}
-
-// readChunks reads r until it ends, or done is closed.
-func readChunks(r io.Reader, done <-chan struct{}) <-chan []byte {
-	chunks := make(chan []byte)
-	go func() {
-		defer close(chunks)
-		buffer := make([]byte, logfile.MaxFrame)
-		for {
-			n, err := r.Read(buffer)
-			select {
-			case chunks <- bytes.Clone(buffer[:n]):
-			case <-done:
-				return
-			}
-			if err != nil {
-				return
-			}
-		}
-	}()
-	return chunks
-}
-
-func copyFrames(f *framer, chunks <-chan []byte, exited <-chan struct{}) {
-	defer f.flush()
-	var overdue, draining <-chan time.Time
-	// Ticks are counted, not time, so that a stalled machine loses no output.
-	for ticks := 0; ticks < drainTicks; {
-		select {
-		case chunk, open := <-chunks:
-			if !open {
-				return
-			}
-			if f.add(chunk) {
-				overdue = time.After(partialDelay)
-			}
-		case <-overdue:
-			f.flush()
-		case <-exited:
-			exited, draining = nil, time.Tick(partialDelay)
-		case <-draining:
-			ticks++
-		}
-	}
-}
-
-// framer cuts output into frames with rising stamps.
-type framer struct {
-	log     *logfile.Writer
-	partial []byte
-	last    int64
-}
-
-// add reports whether the chunk began a line and left it unfinished.
-func (f *framer) add(chunk []byte) (began bool) {
-	for line := range bytes.Lines(chunk) {
-		began = len(f.partial) == 0
-		f.partial = append(f.partial, line...)
-		if line[len(line)-1] == '\n' || len(f.partial) >= logfile.MaxFrame {
-			f.flush()
-		}
-	}
-	return began && len(f.partial) > 0
-}
-
-func (f *framer) flush() {
-	if len(f.partial) == 0 {
-		return
-	}
-	f.last = max(f.last+1, time.Now().UnixNano())
-	// On a full disk the output is still read, so the program doesn't block. Close reports the error.
-	_ = f.log.Write(time.Unix(0, f.last), f.partial)
-	f.partial = f.partial[:0]
 }

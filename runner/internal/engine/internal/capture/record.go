@@ -18,7 +18,7 @@ const (
 )
 
 // Record adds a stream to a log until it ends, or until shortly after exited is closed.
-func Record(log *logfile.Writer, output io.Reader, exited <-chan struct{}) error {
+func Record(log *logfile.Bounded, output io.Reader, exited <-chan struct{}) error {
 	copyFrames(&framer{log: log}, Chunks(output, nil), exited)
 	return log.Close()
 }
@@ -69,7 +69,7 @@ func copyFrames(f *framer, chunks <-chan []byte, exited <-chan struct{}) {
 
 // framer cuts output into frames with rising stamps.
 type framer struct {
-	log     *logfile.Writer
+	log     *logfile.Bounded
 	partial []byte
 	last    int64
 }
@@ -92,6 +92,6 @@ func (f *framer) flush() {
 	}
 	f.last = max(f.last+1, time.Now().UnixNano())
 	// On a full disk the output is still read, so the program doesn't block. Close reports the error.
-	_ = f.log.Write(time.Unix(0, f.last), f.partial)
+	f.log.Write(time.Unix(0, f.last), f.partial)
 	f.partial = f.partial[:0]
 }
