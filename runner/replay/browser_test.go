@@ -57,7 +57,7 @@ func startBrowser(t *testing.T) *browser {
 	for _, domain := range []string{"Page", "Network", "Log", "Runtime"} {
 		b.call(domain+".enable", object{})
 	}
-	b.call("Emulation.setDeviceMetricsOverride", object{"width": 1280, "height": 860, "deviceScaleFactor": 1, "mobile": false})
+	b.call("Emulation.setDeviceMetricsOverride", object{"width": 1280, "height": 640, "deviceScaleFactor": 1, "mobile": false})
 	return b
 }
 

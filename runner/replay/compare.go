@@ -7,9 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/tfrun/tfrun/runner"
 	"github.com/tfrun/tfrun/runner/internal/exitcode"
 	"github.com/tfrun/tfrun/runner/internal/lifecycle"
+	"github.com/tfrun/tfrun/runner/internal/node"
 	"github.com/tfrun/tfrun/runner/replay/internal/report"
 	"github.com/tfrun/tfrun/store"
 )
@@ -118,15 +121,17 @@ func (r *Rerun) sameFailure(cluster, local *Failure) bool {
 	injected := func(action string) bool {
 		return slices.ContainsFunc(r.injected, func(fault string) bool { return strings.HasPrefix(fault, action+":"+local.Replica+",") })
 	}
-	const sigkill = 137
 	return slices.ContainsFunc(append([]*Failure{cluster}, cluster.TiedWith...), func(f *Failure) bool {
 		switch {
 		case f.Replica != local.Replica || f.Class == report.NeverStarted:
 			return false
 		case f.Class == report.Outside:
-			return injected("evict") && local.Reason == lifecycle.ReasonEvicted || injected("kill") && local.Reason == "Error" && *local.ExitCode == sigkill
+			return injected("evict") && local.Reason == lifecycle.ReasonEvicted || injected("kill") && killed(local)
 		case f.Container != local.Container:
 			return false
+		case f.Reason == lifecycle.ReasonOOMKilled && killed(local):
+			// An engine may miss the kernel's notice of an OOM kill.
+			return len(r.Request.Faults) == 0 && r.limitsMemory(local)
 		case f.ExitCode == nil:
 			return f.Reason == local.Reason || f.Reason == "Error"
 		}
@@ -135,12 +140,29 @@ func (r *Rerun) sameFailure(cluster, local *Failure) bool {
 	})
 }
 
+// killed reports whether a local failure was by SIGKILL, with no other reason known.
+func killed(local *Failure) bool {
+	const sigkill = 137
+	return local.Reason == lifecycle.ReasonError && *local.ExitCode == sigkill
+}
+
+// limitsMemory reports whether the container that failed is sure to have had a memory limit here.
+func (r *Rerun) limitsMemory(local *Failure) bool {
+	role := r.job.Role(local.Replica[:strings.LastIndexByte(local.Replica, '-')])
+	return role != nil && !r.Request.Fit && r.Request.Engine != node.Process &&
+		slices.ContainsFunc(slices.Concat(role.Template.Spec.InitContainers, role.Template.Spec.Containers), func(c corev1.Container) bool {
+			return c.Name == local.Container && !c.Resources.Limits.Memory().IsZero()
+		})
+}
+
 func (r *Rerun) explainResult(c *Comparison, local *Report) {
 	cluster := r.incident.Report
 	first := cluster.FirstFailure
 	switch {
 	case c.Result == Simulated:
 		c.note("A fault was injected, so this shows how the job takes it, and not why it happened on the cluster.")
+	case c.Result == Reproduced && first != nil && first.Reason == lifecycle.ReasonOOMKilled && killed(local.FirstFailure):
+		c.note("Inferred: the engine reported only a SIGKILL. tfrun sent none, and the memory limit was in force, so it is taken for the OOM kill.")
 	case c.Result == Reproduced && cluster.Verdict == report.None:
 		c.note("Neither job had ended. Only what happened up to then is compared.")
 	case c.Result == Reproduced:
@@ -150,8 +172,8 @@ func (r *Rerun) explainResult(c *Comparison, local *Report) {
 		c.note("The cluster's job had no verdict when it was dumped. It may have come to this one later, or be stuck where tfrun is not: on a deadline, a sidecar or endless restarts.")
 	case cluster.Verdict == report.Failed && first == nil && !cluster.Deadline:
 		c.note("The dump doesn't say what failed, so no failure here can be shown to be the same.")
-	case first != nil && first.Reason == "OOMKilled" && r.Request.Fit:
-		c.note("--fit may have dropped the memory limit that the job ran into.")
+	case first != nil && first.Reason == lifecycle.ReasonOOMKilled && (r.Request.Fit || r.Request.Engine == node.Process):
+		c.note("The memory limit that the job ran into may not hold here: --fit may drop it, and the process engine has none.")
 	}
 	if c.Result != Different && first != nil && first.Class == report.Own && first.ExitCode == nil {
 		c.note("The dump has no exit code for the first failure, so that is not compared.")

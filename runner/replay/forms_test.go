@@ -92,6 +92,7 @@ func TestFormsOfOneDump(t *testing.T) {
 			"YAML documents": documents, "JSON values": values, "UTF-16 with CRLF": wide, "twice": text + text,
 			"appended outputs": "$ kubectl get tfjob -o yaml\n" + list(ofKind(all, "TFJob")) + list(ofKind(all, "Pod")) +
 				"Error from server (Forbidden): nodes is forbidden\n" + list(ofKind(all, "Event")),
+			"rewritten":  strings.NewReplacer("  exitCode: 1\n", "  exitCode: '1'\n", "Z\"\n", "+0000\"\n", "-25T", "-25 ").Replace(text),
 			"new events": list(newEvents(items(t, name))), "gzip": zipped(text),
 			"old labels": strings.NewReplacer("training.kubeflow.org/", "tf-", "ownerReferences", "other").Replace(text),
 			"a tar":      asTar(t, map[string]string{"./d/dump.yaml": text, "d/._dump.yaml": "\x00\x05"}),

@@ -70,7 +70,9 @@ func TestPage(t *testing.T) {
 	equal(t, "that the policy lets another script run", b.eval(`{ const s = document.createElement("script");
 		s.textContent = "window.ran = true"; document.body.append(s); !!window.ran }`), false)
 
-	b.show(gang(8).open(t).Report)
+	small := gang(8).open(t).Report
+	small.Origin = "train-dump"
+	b.show(small)
 	b.themes("8")
 	b.show(open(t, recorded+"/onfailure-backoff2").Report)
 	equal(t, "the attempts", b.eval(`[...document.querySelectorAll(".bar")].map(e => e.classList.value)`), []any{"bar Failed first", "bar Failed", "bar Running"})

@@ -4,6 +4,7 @@ package cause
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -27,7 +28,7 @@ type inquiry struct {
 func Explain(c *dump.Case) *report.Report {
 	q := &inquiry{
 		Case: c, byName: map[string]*replica{}, nodes: map[string]dump.Condition{},
-		report: &report.Report{Job: c.FullName(), Kind: c.JobKind(), Origin: c.Dump.Name},
+		report: &report.Report{Job: c.FullName(), Kind: c.JobKind(), Origin: filepath.Base(c.Dump.Name)},
 	}
 	for _, node := range c.Dump.Statuses {
 		if ready := condition(node.Conditions, "Ready"); node.Kind == "Node" && ready != nil && ready.Status != "True" {

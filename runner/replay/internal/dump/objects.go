@@ -12,82 +12,6 @@ import (
 	"github.com/tfrun/tfrun/runner/internal/document"
 )
 
-// Meta is what every object has.
-type Meta struct {
-	Kind, Namespace, Name, UID string
-	Created                    time.Time
-	Source                     Source
-	version                    int
-}
-
-func (m *Meta) meta() *Meta { return m }
-
-// Condition is one entry of an object's status.conditions.
-type Condition struct {
-	Type, Status, Reason, Message string
-	Time                          time.Time
-	Source                        Source
-}
-
-// Job is a training job of any kind.
-type Job struct {
-	Meta
-	APIVersion string
-	Labels     map[string]string
-	// Spec is in JSON.
-	Spec []byte
-	// RolesKey is the field of Spec that has the Roles.
-	RolesKey   string
-	Roles      []Role
-	Conditions []Condition
-	Started    time.Time
-	// Deadline is activeDeadlineSeconds, or 0.
-	Deadline time.Duration
-}
-
-// Role is one entry of a job's replica specs.
-type Role struct {
-	Type, Restart string
-	Replicas      int
-	Template      corev1.PodTemplateSpec
-}
-
-// Pod is a pod of a training job.
-type Pod struct {
-	Meta
-	Object corev1.Pod
-	Owner
-	// StatusSource is where its status is, and Sources where each container's is.
-	StatusSource Source
-	Sources      map[string]Source
-	Conditions   []Condition
-}
-
-// Status is a Node or a PodGroup, of which only the conditions matter.
-type Status struct {
-	Meta
-	Conditions []Condition
-}
-
-// ConfigMap is one that a job may use.
-type ConfigMap struct {
-	Meta
-	Data, BinaryData map[string]string
-}
-
-// Event is one of either API's shape. It stands for Count occurrences, from First to Last.
-type Event struct {
-	Meta
-	About Meta
-	// Container is empty unless the event is about one. Init says that it is an init container.
-	Container       string
-	Init            bool
-	Reason, Message string
-	Warning         bool
-	First, Last     time.Time
-	Count           int
-}
-
 // object is a value in a piece of a file.
 type object struct {
 	*document.Place
@@ -108,7 +32,11 @@ func (o object) time(keys ...string) time.Time { return parseTime(o.text(keys...
 
 // parseTime gives zero for the 1970 of a container that never started, too.
 func parseTime(text string) time.Time {
-	t, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1))
+	text = strings.ReplaceAll(strings.Replace(text, " ", "T", 1), "/", "-")
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		t, err = time.Parse("2006-01-02T15:04:05Z0700", text)
+	}
 	if err != nil || t.Unix() <= 0 || t.Year() > 9000 {
 		return time.Time{}
 	}
@@ -281,6 +209,8 @@ func (r *reader) job(o object, meta Meta) *Job {
 
 func (r *reader) pod(o object, meta Meta, owner Owner) *Pod {
 	pod := &Pod{Meta: meta, Owner: owner, StatusSource: o.source(o.Key("status")), Sources: map[string]Source{}, Conditions: o.conditions()}
+	restoreTypes(o.Key("metadata"))
+	restoreTypes(o.Key("status"))
 	r.decode(o, o.Key("metadata"), &pod.Object.ObjectMeta)
 	r.decode(o, o.Key("spec"), &pod.Object.Spec)
 	r.decode(o, o.Key("status"), &pod.Object.Status)
@@ -291,6 +221,24 @@ func (r *reader) pod(o object, meta Meta, owner Owner) *Pod {
 		}
 	}
 	return pod
+}
+
+// restoreTypes undoes what other tools make of exit codes and times as they rewrite a dump.
+func restoreTypes(at *document.Place) {
+	for _, child := range at.Children() {
+		switch name, text := child.Name(), child.Text(); {
+		case !child.Is(document.String):
+			restoreTypes(child)
+		case name == "exitCode" || name == "restartCount":
+			if number, err := strconv.Atoi(text); err == nil {
+				child.Put(number, "")
+			}
+		case strings.HasSuffix(name, "At") || strings.HasSuffix(name, "Time") || strings.HasSuffix(name, "Timestamp"):
+			if t := parseTime(text); !t.IsZero() {
+				child.Put(t.Format(time.RFC3339Nano), "")
+			}
+		}
+	}
 }
 
 func (r *reader) decode(o object, at *document.Place, target any) {

@@ -23,7 +23,7 @@ type piece struct {
 const aliasAllowance = document.MaxValues
 
 // chatter is what a terminal shows around kubectl's output.
-var chatter = regexp.MustCompile("^(\\$ |```|Error from server|error: |Warning: |No resources found|Cluster info dumped|[EWI]\\d{4} \\d\\d:)")
+var chatter = regexp.MustCompile("^(\\$ |#|//|```|Error from server|error: |Warning: |No resources found|Cluster info dumped|[EWI]\\d{4} \\d\\d:)")
 
 func (r *reader) readObjects(name string, data []byte) error {
 	for line := range bytes.Lines(data) {

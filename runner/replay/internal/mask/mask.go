@@ -76,6 +76,7 @@ func (m *Masker) AddPod(pod *corev1.PodSpec) {
 	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
 		for _, variable := range c.Env {
 			m.AddVariable(variable.Name, variable.Value)
+			m.AddVariable(variable.Name, strings.ReplaceAll(variable.Value, "$$", "$")) // as the program gets it
 		}
 	}
 }

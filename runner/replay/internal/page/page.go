@@ -162,6 +162,8 @@ func outcome(a *report.Attempt) string {
 	switch {
 	case a.State != report.StateFailed:
 		return strings.ToLower(string(a.State))
+	case a.LastWords().LostPeer:
+		return "lost a peer"
 	case a.Reason == "Error" && a.ExitCode != nil:
 		return fmt.Sprintf("exit %d", *a.ExitCode)
 	}
