@@ -48,8 +48,8 @@ func (r *Runner) Hint(id string, lastLines []string) string {
 		return "A SIGBUS or a shared memory error usually means that /dev/shm is full: it has 64 MiB, as on a cluster. Pass --shm-size 2Gi, and on the cluster mount an emptyDir with `medium: Memory` there."
 	case failure.Reason == lifecycle.ReasonStartError:
 		return "Its program never ran. Check command, args and workingDir."
-	case failure.Reason == lifecycle.ReasonError && failure.ExitCode == exitSIGKILL:
-		return "That is the code of SIGKILL, which tfrun did not send."
+	case failure.Reason == lifecycle.ReasonError && failure.ExitCode == exitSIGKILL && failure.Message == "":
+		return "That is the code of a SIGKILL that tfrun did not send. An engine can miss an OOM kill; `dmesg` would show one."
 	}
 	return ""
 }

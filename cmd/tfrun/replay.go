@@ -1,7 +1,6 @@
 package main
 
 import (
-	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -35,9 +34,7 @@ func (a *app) replayCommand() *cli.Command {
 
 func (a *app) replay(c *cli.Context) error {
 	id, comparison, err := a.compare(c)
-	if dir := runner.Artifacts(c.String("artifacts")); err != nil && id == "" && dir != "" {
-		_ = dir.WriteRefusal(runner.Refuse(err)) // the refusal itself is what matters
-	}
+	reportRefusal(c, id, err)
 	if comparison == nil {
 		return err
 	}
@@ -80,7 +77,7 @@ func (a *app) prepareRerun(c *cli.Context) (*replay.Rerun, error) {
 	if err != nil {
 		return nil, err
 	}
-	request, err := a.request(withEmptyManifest(c))
+	request, err := a.requestFor(c, c.Args().Tail())
 	if err != nil {
 		return nil, err
 	}
@@ -88,15 +85,6 @@ func (a *app) prepareRerun(c *cli.Context) (*replay.Rerun, error) {
 		request.Engine = "" // nothing runs
 	}
 	return incident.Rerun(request, c.Bool("allow-host"))
-}
-
-// withEmptyManifest has an empty file in the place of the dump, which makes the command line one of up's.
-func withEmptyManifest(c *cli.Context) *cli.Context {
-	arguments := flag.NewFlagSet("", flag.ContinueOnError)
-	_ = arguments.Parse(append([]string{os.DevNull}, c.Args().Tail()...)) // it stops at the first, which is no flag
-	child := cli.NewContext(c.App, arguments, c)
-	child.Command = c.Command
-	return child
 }
 
 // note shows a note about the job, less any credential of a dump's.

@@ -62,7 +62,12 @@ func upFlags() []cli.Flag {
 	)
 }
 
-func (a *app) request(c *cli.Context) (request runner.Request, err error) {
+// request reads a command line whose arguments are all manifests.
+func (a *app) request(c *cli.Context) (runner.Request, error) {
+	return a.requestFor(c, c.Args().Slice())
+}
+
+func (a *app) requestFor(c *cli.Context, files []string) (request runner.Request, err error) {
 	request = runner.Request{
 		Overrides: spec.Overrides{
 			Name: c.String("name"), Replicas: c.StringSlice("replicas"), Images: c.StringSlice("image"),
@@ -87,7 +92,7 @@ func (a *app) request(c *cli.Context) (request runner.Request, err error) {
 	if err = checkArguments(c, 1, unlimited); err == nil {
 		request.Where, err = a.where(c)
 	}
-	for _, name := range c.Args().Slice() {
+	for _, name := range files {
 		if err == nil {
 			var file spec.File
 			file, err = a.readFile(name, "a manifest")

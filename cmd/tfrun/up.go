@@ -23,11 +23,16 @@ func (a *app) upCommand() *cli.Command {
 		Flags: append(upFlags(), outputFlag()),
 		Action: func(c *cli.Context) error {
 			id, err := a.up(c, a.request)
-			if dir := runner.Artifacts(c.String("artifacts")); err != nil && id == "" && dir != "" {
-				_ = dir.WriteRefusal(runner.Refuse(err)) // the refusal itself is what matters
-			}
+			reportRefusal(c, id, err)
 			return err
 		},
+	}
+}
+
+// reportRefusal gives --artifacts something even for a job that never became a run.
+func reportRefusal(c *cli.Context, id string, err error) {
+	if dir := runner.Artifacts(c.String("artifacts")); err != nil && id == "" && dir != "" {
+		_ = dir.WriteRefusal(runner.Refuse(err)) // the refusal itself is what matters
 	}
 }
 

@@ -65,9 +65,13 @@ def train(strategy: tf.distribute.Strategy, directory: str | None) -> tf.keras.M
     with tempfile.TemporaryDirectory() as scratch:
         # All workers must take part in a save, but only worker 0's copy is kept.
         keeps = directory and strategy.cluster_resolver.task_id == 0
-        manager = tf.train.CheckpointManager(checkpoint, directory if keeps else scratch, max_to_keep=2)
+        manager = tf.train.CheckpointManager(
+            checkpoint, directory if keeps else scratch, max_to_keep=2
+        )
         for done in range(int(optimizer.iterations.numpy()), STEPS, STEPS_PER_REPORT):
-            loss = sum(float(traced_step(batches)) for _ in range(STEPS_PER_REPORT)) / STEPS_PER_REPORT
+            loss = (
+                sum(float(traced_step(batches)) for _ in range(STEPS_PER_REPORT)) / STEPS_PER_REPORT
+            )
             if directory:
                 manager.save()
             print(f"step {done + STEPS_PER_REPORT}/{STEPS}  loss {loss:.4f}", flush=True)

@@ -42,6 +42,8 @@ type Engine struct {
 	ending *semaphore.Weighted
 
 	info atomic.Pointer[system.Info]
+	// sameClock spares asking for the time, for which the daemon runs several programs.
+	sameClock atomic.Bool
 	// filesApart is set once the daemon has failed to see a file in dir.
 	filesApart atomic.Bool
 	locks      sync.Map // of *sync.Mutex, by the name of what is being changed
@@ -127,12 +129,28 @@ func droppedLimits(info *system.Info) []string {
 }
 
 func (e *Engine) readInfo(ctx context.Context, api *client.Client) (*system.Info, error) {
+	asked := time.Now()
 	info, err := api.Info(ctx)
 	if err != nil {
 		return nil, err
 	}
+	theirs := parseTime(info.SystemTime)
+	e.sameClock.Store(e.endpoint.local() && theirs.After(asked) && theirs.Before(time.Now()))
 	e.info.Store(&info)
 	return &info, nil
+}
+
+// clock gives the daemon's time, over a new connection. So it fails for a daemon that is shutting down.
+func (e *Engine) clock(ctx context.Context) (time.Time, error) {
+	if e.sameClock.Load() {
+		_, err := e.fresh.Ping(ctx)
+		return time.Now(), err
+	}
+	info, err := e.readInfo(ctx, e.fresh)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return parseTime(info.SystemTime), nil
 }
 
 // knownInfo is the daemon's latest description of itself, which is slow to get.

@@ -13,7 +13,7 @@ import (
 	"github.com/tfrun/tfrun/runner/internal/engine"
 )
 
-// kill is a signal that was sent through the daemon.
+// kill is a signal that was sent through the daemon, or the kernel's OOM kill, which names none.
 type kill struct {
 	at     int64 // Unix nanoseconds
 	signal string
@@ -32,10 +32,10 @@ func (e *Engine) Watch(ctx context.Context, run string, changed func()) {
 }
 
 // recallKills asks for the signals that Watch may have missed. The daemon keeps
-// only its last few hundred events. now is by its clock, or it would wait until then.
-func (e *Engine) recallKills(ctx context.Context, run, now string) error {
+// only its last few hundred events. It waits until a time that its clock has yet to reach.
+func (e *Engine) recallKills(ctx context.Context, run string, until time.Time) error {
 	options := runEvents(run)
-	options.Since, options.Until = "1", now
+	options.Since, options.Until = "1", until.Format(time.RFC3339Nano)
 	return e.readEvents(ctx, options, func() {})
 }
 
@@ -44,7 +44,7 @@ func runEvents(run string) events.ListOptions { return lifeEvents(labelled(engin
 // lifeEvents asks for the changes of the containers that pass a filter.
 func lifeEvents(filter filters.Args) events.ListOptions {
 	filter.Add("type", string(events.ContainerEventType))
-	for _, action := range []events.Action{events.ActionCreate, events.ActionStart, events.ActionKill, events.ActionDie, events.ActionDestroy} {
+	for _, action := range []events.Action{events.ActionCreate, events.ActionStart, events.ActionKill, events.ActionOOM, events.ActionDie, events.ActionDestroy} {
 		filter.Add("event", string(action))
 	}
 	return events.ListOptions{Filters: filter}
@@ -78,7 +78,7 @@ func (e *Engine) eachEvent(ctx context.Context, options events.ListOptions, open
 }
 
 func (o *observations) note(message events.Message) {
-	if message.Action != events.ActionKill {
+	if message.Action != events.ActionKill && message.Action != events.ActionOOM {
 		return
 	}
 	o.mu.Lock()
@@ -100,6 +100,12 @@ func (o *observations) stopped(c *observed) bool {
 	unusual := c.stopSignal != "" && c.stopSignal != "SIGTERM"
 	return slices.ContainsFunc(o.signals[c.id], func(k kill) bool {
 		ending := slices.Contains([]string{"2", "3", "9", "15"}, k.signal) // INT, QUIT, KILL, TERM
-		return (ending || unusual) && k.at >= c.StartedAt.UnixNano()
+		return (ending || unusual && k.signal != "") && k.at >= c.StartedAt.UnixNano()
 	})
+}
+
+func (o *observations) ranOutOfMemory(c *observed) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.ContainsFunc(o.signals[c.id], func(k kill) bool { return k.signal == "" })
 }

@@ -14,6 +14,11 @@ import (
 	"github.com/tfrun/tfrun/runner/internal/engine"
 )
 
+const (
+	exitKilled = 137
+	oomLag     = 250 * time.Millisecond
+)
+
 // observations is what a handle remembers between calls of List.
 type observations struct {
 	// listing admits one List at a time, and guards the fields up to mu.
@@ -138,17 +143,21 @@ func (e *Engine) examineExits(ctx context.Context, run string, exits []*observed
 		return nil
 	}
 	// This fails if the daemon stopped them on its own way down.
-	info, err := e.readInfo(ctx, e.fresh)
-	if err != nil {
-		return err
+	now, err := e.clock(ctx)
+	if err == nil {
+		err = e.recallKills(ctx, run, now)
 	}
-	if err := e.recallKills(ctx, run, info.SystemTime); err != nil {
+	// The notice of an OOM kill can come just after the exit, too late for the container's own record.
+	if err == nil && slices.ContainsFunc(exits, func(c *observed) bool { return c.ExitCode == exitKilled && !c.OOMKilled && !e.seen.stopped(c) }) {
+		err = e.recallKills(ctx, run, now.Add(oomLag))
+	}
+	if err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelism)
 	for _, c := range exits {
-		c.Signalled = e.seen.stopped(c)
+		c.Signalled, c.OOMKilled = e.seen.stopped(c), c.OOMKilled || e.seen.ranOutOfMemory(c)
 		group.Go(func() (err error) {
 			c.Message, err = e.readMessage(ctx, c.Name, c.messagePath)
 			return err
@@ -163,7 +172,10 @@ func (e *Engine) epoch(ctx context.Context) (string, error) {
 	if err != nil || bridge.ID == e.seen.bridge {
 		return e.seen.epoch, err
 	}
-	info, err := e.readInfo(ctx, e.api)
+	if e.seen.bridge != "" {
+		e.info.Store(nil) // it has restarted, perhaps with other settings
+	}
+	info, err := e.knownInfo(ctx)
 	if err != nil {
 		return "", err
 	}
