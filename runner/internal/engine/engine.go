@@ -51,6 +51,12 @@ type Images interface {
 	Tag(ctx context.Context, id, ref string) error
 }
 
+// Verifier is an engine whose Image.FromRegistry may be true of a local build too.
+type Verifier interface {
+	// Published confirms that the image with that id is in ref's registry. In doubt it is false.
+	Published(ctx context.Context, ref, id string) bool
+}
+
 // Containers takes a container through its life.
 type Containers interface {
 	// Create makes a container and its volumes, and starts nothing.

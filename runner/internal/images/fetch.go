@@ -52,7 +52,7 @@ func (f Fetcher) fetch(ctx context.Context, conn *node.Conn, ref, policy string)
 		return local, err
 	case !present && policy == Never:
 		return local, fmt.Errorf("the image %s is not on %s, and its pull policy is never. Build or load it, or pass --pull missing", ref, cmp.Or(f.name(conn), "this machine"))
-	case present && (policy != Always || f.keeps(local)):
+	case present && (policy != Always || f.keeps(ctx, conn.Engine, ref, policy, local)):
 		return local, nil
 	}
 
@@ -75,7 +75,16 @@ func (f Fetcher) fetch(ctx context.Context, conn *node.Conn, ref, policy string)
 }
 
 // keeps reports whether an image is a local build, which only the flag may replace.
-func (f Fetcher) keeps(image engine.Image) bool { return !image.FromRegistry && f.Flag != Always }
+func (f Fetcher) keeps(ctx context.Context, holder engine.Images, ref, policy string, image engine.Image) bool {
+	verifier, unsure := holder.(engine.Verifier)
+	switch {
+	case f.Flag == Always:
+		return false
+	case !image.FromRegistry:
+		return true
+	}
+	return unsure && cmp.Or(f.Flag, policy) != Never && !verifier.Published(ctx, ref, image.ID)
+}
 
 func (f Fetcher) name(conn *node.Conn) string {
 	if conn.ID == "" && len(f.Conns) == 1 {

@@ -23,7 +23,7 @@ func (f Fetcher) Pin(ctx context.Context, ref, policy string) (engine.Image, err
 	if here := slices.IndexFunc(f.Conns, func(c *node.Conn) bool { return c.ID == "" }); here >= 0 {
 		source = f.Conns[here].Engine
 	}
-	if own, err := source.Image(ctx, ref); err == nil && f.keeps(own) {
+	if own, err := source.Image(ctx, ref); err == nil && f.keeps(ctx, source, ref, policy, own) {
 		return own, f.spread(ctx, ref, own, source) // no registry has this build
 	}
 

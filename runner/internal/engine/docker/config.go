@@ -73,6 +73,11 @@ func resources(c engine.Container, info *system.Info) container.Resources {
 	if c.CPULimitMilli > 0 && info.CPUCfsQuota {
 		result.NanoCPUs = min(max(c.CPULimitMilli, 10), int64(info.NCPU)*1000) * 1e6
 	}
+	// Docker 29 lowered its default to 1,024, which data loaders pass. A rootless daemon can't raise it.
+	if versions.GreaterThanOrEqualTo(info.ServerVersion, "29") && !slices.Contains(info.SecurityOptions, "name=rootless") {
+		const openFiles = 1 << 19
+		result.Ulimits = []*container.Ulimit{{Name: "nofile", Soft: openFiles, Hard: openFiles}}
+	}
 	if c.MemoryLimit > 0 {
 		result.Memory = max(c.MemoryLimit, 6<<20)
 		result.MemorySwap = result.Memory

@@ -62,7 +62,7 @@ func (e *Engine) submit(ctx context.Context, name string, r *request) error {
 		case says(err, "no such image") && r.Image == holderImage:
 			err = e.importHolder(ctx)
 		case says(err, "no such image"):
-			return markNotFound(err, "image "+r.Image)
+			return fmt.Errorf("%w; it was removed or built anew after the job was submitted, so submit the job again", markNotFound(err, "image "+r.Image))
 		case says(err, "max-buffer-size") && r.host.LogConfig.Config["mode"] != "":
 			// The daemon's default has an option that only its own mode allows.
 			delete(r.host.LogConfig.Config, "mode")
@@ -110,6 +110,8 @@ var advice = []struct{ phrase, fix string }{
 	{"could not select device driver", "install the NVIDIA Container Toolkit and restart Docker"},
 	{"nvidia-container", "check that nvidia-smi works and that the NVIDIA Container Toolkit is installed"},
 	{"port is already allocated", "publish it on another local port"},
+	{"failed to bind host port", "publish it on another local port"},
+	{"failed to listen on TCP socket", "publish it on another local port"},
 	{"bind: address already in use", "publish it on another local port"},
 	{"address already in use", "another container has this replica's address; remove it from the run's network"},
 	{"non running container", "the container that holds the pod's network has stopped"},

@@ -19,6 +19,8 @@ import (
 	"github.com/tfrun/tfrun/runner/internal/engine/internal/login"
 )
 
+const unpackingTime = 30 * time.Minute
+
 var errSilence = errors.New("the pull made no progress")
 
 // Image looks up a reference or an image id.
@@ -40,6 +42,33 @@ func (e *Engine) Image(ctx context.Context, ref string) (_ engine.Image, err err
 		result.User, result.Env = found.Config.User, found.Config.Env
 	}
 	return result, nil
+}
+
+// Published asks the registry, but only under containerd's image store, which gives a local build a digest too.
+func (e *Engine) Published(ctx context.Context, ref, id string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	info, err := e.knownInfo(ctx)
+	if err == nil && !slices.Contains(info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"}) {
+		return true
+	}
+	named, err := reference.ParseNormalizedNamed(ref)
+	if err != nil {
+		return false
+	}
+	account, _ := login.OfUser(ctx, e.endpoint.ConfigDir, reference.Domain(named)) // a public image needs none
+	auth, err := encodeLogin(account)
+	if err == nil {
+		_, err = e.api.DistributionInspect(ctx, named.Name()+"@"+id, auth)
+	}
+	return err == nil
+}
+
+func encodeLogin(account login.Login) (string, error) {
+	return registry.EncodeAuthConfig(registry.AuthConfig{
+		Username: account.Username, Password: account.Password, ServerAddress: account.ServerAddress,
+		IdentityToken: account.IdentityToken, RegistryToken: account.RegistryToken,
+	})
 }
 
 func repository(ref string) string {
@@ -115,10 +144,7 @@ func (e *Engine) pull(ctx context.Context, ref string, account login.Login, prog
 			err = fmt.Errorf("%w for %s", errSilence, e.pullSilence)
 		}
 	}()
-	auth, err := registry.EncodeAuthConfig(registry.AuthConfig{
-		Username: account.Username, Password: account.Password, ServerAddress: account.ServerAddress,
-		IdentityToken: account.IdentityToken, RegistryToken: account.RegistryToken,
-	})
+	auth, err := encodeLogin(account)
 	if err != nil {
 		return err
 	}
@@ -129,9 +155,18 @@ func (e *Engine) pull(ctx context.Context, ref string, account login.Login, prog
 	defer func() { _ = body.Close() }()
 	state := layers{}
 	return readMessages(body, func(message pullMessage) {
-		silence.Reset(e.pullSilence)
+		// With containerd's image store, a stalled download is reported again and again,
+		// and before Docker 28 nothing is said while a layer is unpacked.
+		if message.Status == "Downloading" && message.ProgressDetail.Current == state[message.ID].BytesDone {
+			return
+		}
 		if state.update(message) && progress != nil {
 			progress(state.total())
+		}
+		if total := state.total(); total.Bytes > 0 && total.BytesDone == total.Bytes {
+			silence.Reset(unpackingTime)
+		} else {
+			silence.Reset(e.pullSilence)
 		}
 	})
 }

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/docker/docker/api/types/system"
+
 	"github.com/tfrun/tfrun/runner/internal/engine"
 	"github.com/tfrun/tfrun/runner/internal/testhost"
 )
@@ -110,6 +112,15 @@ func TestPull(t *testing.T) {
 	}
 
 	userConfig(right)
+	// With containerd's image store an image's id is its digest, and only the registry knows a local build.
+	f.docker("pull", ref)
+	_, digest, _ := strings.Cut(f.docker("inspect", "--format", "{{index .RepoDigests 0}}", ref), "@")
+	f.docker("rmi", ref)
+	modern := on(t, f.host).Engine.(*Engine)
+	modern.info.Store(&system.Info{DriverStatus: [][2]string{{"driver-type", "io.containerd.snapshotter.v1"}}})
+	f.Equal("a pushed and an unknown digest are published",
+		[]bool{modern.Published(f.Ctx, ref, digest), modern.Published(f.Ctx, ref, "sha256:"+strings.Repeat("0", 64))}, []bool{true, false})
+
 	if err := f.Engine.Pull(f.Ctx, ref+":absent", nil, nil); !errors.Is(err, engine.ErrNotFound) {
 		t.Errorf("Pull of an absent tag = %v", err)
 	}

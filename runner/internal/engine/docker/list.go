@@ -22,9 +22,8 @@ const (
 // observations is what a handle remembers between calls of List.
 type observations struct {
 	// listing admits one List at a time, and guards the fields up to mu.
-	listing       sync.Mutex
-	runs          map[string]map[string]observed // by run, then container id
-	bridge, epoch string
+	listing sync.Mutex
+	runs    map[string]map[string]observed // by run, then container id
 
 	mu      sync.Mutex
 	stale   map[string]bool   // by container name
@@ -93,12 +92,13 @@ func (e *Engine) List(ctx context.Context, run string) (_ engine.Snapshot, err e
 		return engine.Snapshot{}, err
 	}
 	// Read last, so that the exits of a restart never come with the epoch before it.
-	epoch, err := e.epoch(ctx)
+	// The daemon makes its default bridge anew at each start, unless containers have lived through it.
+	bridge, err := e.defaultBridge(ctx)
 	if err != nil {
 		return engine.Snapshot{}, err
 	}
 
-	snapshot := engine.Snapshot{Epoch: epoch}
+	snapshot := engine.Snapshot{Epoch: bridge.ID}
 	known = make(map[string]observed, len(current))
 	for _, c := range current {
 		known[c.id] = *c
@@ -164,26 +164,6 @@ func (e *Engine) examineExits(ctx context.Context, run string, exits []*observed
 		})
 	}
 	return group.Wait()
-}
-
-// epoch is the id of the default bridge, which the daemon makes anew each time it starts.
-func (e *Engine) epoch(ctx context.Context) (string, error) {
-	bridge, err := e.defaultBridge(ctx)
-	if err != nil || bridge.ID == e.seen.bridge {
-		return e.seen.epoch, err
-	}
-	if e.seen.bridge != "" {
-		e.info.Store(nil) // it has restarted, perhaps with other settings
-	}
-	info, err := e.knownInfo(ctx)
-	if err != nil {
-		return "", err
-	}
-	e.seen.bridge, e.seen.epoch = bridge.ID, bridge.ID
-	if info.LiveRestoreEnabled {
-		e.seen.epoch = "live-restore" // its restarts stop nothing
-	}
-	return e.seen.epoch, nil
 }
 
 func summaryName(c container.Summary) string {
