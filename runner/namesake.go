@@ -28,7 +28,7 @@ func (d *draft) checkNamesake(tx *store.Tx) error {
 		if supervisor.Elsewhere(run) {
 			return fmt.Errorf("the state directory %s is in use by the machine %s (run %s), and a store belongs to one machine. Give this one its own, with --state-dir or TFRUN_STATE_DIR", d.dir, run.Host, run.ID)
 		}
-		if run.Name != d.input.Job.Name || run.Namespace != d.input.Job.Namespace || run.Verdict != nil {
+		if run.Name != d.input.Job.Name || run.Namespace != d.input.Job.Namespace || run.Finished || run.Verdict != nil && !d.request.Replace {
 			continue
 		}
 		other, err := read(tx, run.ID)
@@ -58,10 +58,20 @@ func (d *draft) attach(n *namesake) (Submission, error) {
 		return Submission{}, badInput("%s/%s is live as run %s, and this job differs from it:\n  %s\nPass --replace to cancel that run and start this one, or --name to run both",
 			live.Job.Namespace, live.Job.Name, id, strings.Join(differences, "\n  "))
 	}
-	if !reflect.DeepEqual(live.Options, d.setup.Options) || live.Priority != d.setup.Priority || live.EngineKind() != d.query.Engine.Kind || !slices.Equal(live.Local.Publish, d.setup.Local.Publish) {
+	if d.flagsDiffer(live) {
 		d.note(spec.Note{Treatment: spec.Ignored, Warning: true, Message: "run " + id + " was started with other flags, and keeps them; pass --replace to use these"})
 	}
 	return Submission{ID: id, Attached: true}, nil
+}
+
+// flagsDiffer reports whether the request asks for something that only a new run could give.
+func (d *draft) flagsDiffer(live *supervisor.Setup) bool {
+	choices := func(s *supervisor.Setup) []any {
+		return []any{s.Options, s.Priority, s.Preempt, s.UseBusyGPUs, s.NodeTimeout, s.NodeList, s.Local.Publish}
+	}
+	return !reflect.DeepEqual(choices(live), choices(d.setup)) || live.EngineKind() != d.query.Engine.Kind ||
+		d.request.Network != "" && live.HostNetwork != (d.request.Network == networkHost) ||
+		d.request.Detach && d.request.Artifacts != "" && live.Artifacts == ""
 }
 
 func changedKeys(a, b map[string]string) []string {

@@ -41,9 +41,11 @@ func portNumber(text string) int {
 	return int(n)
 }
 
-func (d *draft) checkPorts() error {
+// checkPorts overlooks those of a run that is about to be replaced.
+func (d *draft) checkPorts(leaving []pod.PublishedPort) error {
 	for _, p := range d.setup.Local.Publish {
-		if node.PortInUse(p.Local) {
+		freed := slices.ContainsFunc(leaving, func(old pod.PublishedPort) bool { return old.Local == p.Local })
+		if !freed && node.PortInUse(p.Local) {
 			return badInput("-p %s:%d: the local port %d is in use; choose another, as in -p %[1]s:%[2]d:%[4]d", p.Replica, p.Port, p.Local, p.Local%math.MaxUint16+1)
 		}
 	}

@@ -138,16 +138,22 @@ func (d *draft) prepare(ctx context.Context, progress Progress) error {
 
 // record replaces a live namesake, if that was asked for, only now that nothing else can refuse the job.
 func (r *Runner) record(ctx context.Context, d *draft) error {
+	if err := d.beginArtifacts(); err != nil {
+		return err
+	}
 	for {
 		err := r.home.Store.View(d.checkNamesake)
 		if err == nil {
-			err = errors.Join(d.checkPorts(), d.beginArtifacts())
+			err = d.checkPorts(nil)
 		}
 		if err == nil {
 			err = r.home.Submit(d.id, d.setup, d.secrets, d.noteEvents(), !d.request.Detach, d.checkNamesake)
 		}
 		old, live := errors.AsType[*namesake](err)
 		if !live || !d.request.Replace {
+			return err
+		}
+		if err := d.checkPorts(old.run.setup.Local.Publish); err != nil {
 			return err
 		}
 		d.note(spec.Note{Treatment: spec.Changed, Message: "--replace: cancelling run " + old.run.Run.ID})

@@ -70,6 +70,8 @@ type Attempt struct {
 	Reason     string    `json:"reason,omitempty"`
 	Message    string    `json:"message,omitempty"`
 
+	// Hooked says that its postStart hook is done, so that it isn't run again.
+	Hooked bool `json:"hooked,omitempty"`
 	// Stop is set once tfrun has decided to end it.
 	Stop *Stop `json:"stop,omitempty"`
 }
@@ -98,4 +100,6 @@ type Stop struct {
 	Message string    `json:"message,omitempty"`
 	At      time.Time `json:"at"`
 	KillAt  time.Time `json:"killAt"`
+	// Firm says that not even a slow preStop hook puts the kill off.
+	Firm bool `json:"firm,omitempty"`
 }

@@ -85,6 +85,8 @@ type Condition struct {
 type Wait struct {
 	Position int    `json:"position"`
 	Message  string `json:"message"`
+	// Preempting says that runs are leaving for its sake, and then its wait doesn't time out.
+	Preempting bool `json:"preempting,omitempty"`
 }
 
 // Verdict is how a run ended.

@@ -30,6 +30,7 @@ func create(t *testing.T, s *Store, id, name string, workers int) Record {
 	for index := range workers {
 		record.Replicas = append(record.Replicas, Replica{Role: "worker", Index: index, Phase: ReplicaPending})
 	}
+	record.Replicas = append(record.Replicas, Replica{Role: "worker-aux"})
 	must(t, s.Update(func(tx *Tx) error { return tx.Create(&record, "setup of "+id, []Event{{Reason: "Created"}}) }))
 	return record
 }
@@ -45,7 +46,7 @@ func TestReadingCreatesNothing(t *testing.T) {
 	}
 }
 
-func TestReplicasComeBackInIndexOrder(t *testing.T) {
+func TestReplicasComeBackByRoleAndIndex(t *testing.T) {
 	s := newStore(t)
 	want := create(t, s, "1a", "mnist", 12)
 	create(t, s, "1ab", "mnist-2", 1)

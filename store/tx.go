@@ -83,6 +83,8 @@ func (tx *Tx) Record(id string) (Record, error) {
 		return Record{}, err
 	}
 	replicas, err := values[Replica](tx, bucketReplicas, id+"/", "")
+	// The keys put worker-aux before worker.
+	slices.SortStableFunc(replicas, func(a, b Replica) int { return strings.Compare(a.Role, b.Role) })
 	return Record{Run: run, Replicas: replicas}, err
 }
 

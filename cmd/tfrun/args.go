@@ -105,19 +105,17 @@ func isHelp(flag string) bool { return flag == "-h" || flag == "--help" }
 // asksForJSON looks at the raw arguments, so that even a usage error can be given as JSON.
 func asksForJSON(args []string) bool {
 	for i, arg := range args {
-		switch arg {
-		case "--":
-			return false
-		case "-ojson", "-o=json", "--output=json":
+		if arg == "--" {
+			break
+		}
+		if i+1 < len(args) && jsonFlag.MatchString(arg+"="+args[i+1]) || jsonFlag.MatchString(arg) {
 			return true
-		case "json":
-			if i > 0 && (args[i-1] == "-o" || args[i-1] == "--output") {
-				return true
-			}
 		}
 	}
 	return false
 }
+
+var jsonFlag = regexp.MustCompile(`^(--?(o|output)=|-o)json$`)
 
 // unlimited is a number of arguments with no upper bound.
 const unlimited = -1

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tfrun/tfrun/cmd/tfrun/internal/screen"
 	"github.com/tfrun/tfrun/runner"
+	"github.com/tfrun/tfrun/runner/spec"
 )
 
 func (a *app) upCommand() *cli.Command {
@@ -44,6 +45,9 @@ func (a *app) up(c *cli.Context, makeRequest func(*cli.Context) (runner.Request,
 	}
 	if err != nil {
 		return "", err
+	}
+	if request.Detach && c.IsSet("timeout") {
+		a.note(spec.Note{Warning: true, Message: "with -d, --timeout bounds only the submission; activeDeadlineSeconds bounds a run, and `tfrun wait --timeout` a wait"})
 	}
 	endings := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if request.Ephemeral {

@@ -81,7 +81,7 @@ func (t Target) dial(ctx context.Context, port intstr.IntOrString) (net.Conn, er
 	if number == 0 {
 		return nil, fmt.Errorf("the container has no port named %q", port.String())
 	}
-	return t.Engine.Dial(ctx, t.Name, number)
+	return t.Engine.Dial(ctx, t.Name, cmp.Or(t.Ports[number], number))
 }
 
 func (t Target) connect(ctx context.Context, port intstr.IntOrString) error {
@@ -161,7 +161,7 @@ type head struct {
 }
 
 func (h *head) Write(p []byte) (int, error) {
-	const limit = 256
+	const limit = 64 << 10 // enough to hold a Secret whole, so that it can be found and hidden
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.text = append(h.text, p[:min(len(p), limit-len(h.text))]...)

@@ -21,13 +21,15 @@ type Target struct {
 	Engine engine.Access
 	Name   string
 	Slot   pod.Slot
+	// Ports maps a port of the manifest to the one that is reserved in its place.
+	Ports map[int]int
 	// Warn records what the user should know but that stops nothing.
 	Warn func(reason, message string)
 }
 
 // Monitor runs the postStart hook, then the probes, until ctx ends or the
 // container must be stopped. It reports each change.
-func (t Target) Monitor(ctx context.Context, started time.Time, report func(lifecycle.Health)) {
+func (t Target) Monitor(ctx context.Context, started time.Time, hooked bool, report func(lifecycle.Health)) {
 	var mu sync.Mutex
 	var state lifecycle.Health
 	update := func(change func()) {
@@ -45,7 +47,7 @@ func (t Target) Monitor(ctx context.Context, started time.Time, report func(life
 	}
 	c := t.Slot.Container
 
-	if err := t.hook(ctx, t.Slot.PostStart()); err != nil {
+	if err := t.postStart(ctx, hooked); err != nil {
 		update(func() { state.Reason, state.Message = "FailedPostStartHook", "its postStart hook failed: "+err.Error() })
 		return
 	}
@@ -74,6 +76,17 @@ func (t Target) Monitor(ctx context.Context, started time.Time, report func(life
 			return
 		}
 	}
+}
+
+// postStart waits for an engine that is away, which is no failure of the hook.
+func (t Target) postStart(ctx context.Context, done bool) error {
+	for !done {
+		err := t.hook(ctx, t.Slot.PostStart())
+		if !errors.Is(err, engine.ErrUnreachable) || sleep(ctx, time.Second) != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // PreStop runs that hook. Its failure doesn't hold up the stop.

@@ -72,7 +72,7 @@ func Admit(job Job, record store.Record, holdings []store.Holding, now time.Time
 
 // waitInQueue is the whole step of a run that holds nothing.
 func (s *step) waitInQueue() {
-	if limit := s.job.QueueTimeout; limit != nil && s.run.Wait != nil && s.reached(s.run.QueuedAt.Add(*limit)) {
+	if limit := s.job.QueueTimeout; limit != nil && s.run.Wait != nil && !s.run.Wait.Preempting && s.reached(s.run.QueuedAt.Add(*limit)) {
 		message := fmt.Sprintf("%s %s/%s found no capacity within %s: %s", s.job.Kind, s.job.Namespace, s.job.Name, *limit, s.run.Wait.Message)
 		s.decide(store.Verdict{Phase: store.Cancelled, Reason: "QueueTimeout", Message: message, ExitCode: exitcode.QueueTimeout}, string(store.Cancelled))
 	}

@@ -53,7 +53,9 @@ func (s *step) draining() bool {
 		return false
 	}
 	return slices.ContainsFunc(s.replicas, func(r *replica) bool {
-		return (r.Role == "worker" || r.Role == "evaluator") && !r.ended() && r.Renewal == nil
+		// One that waits for a leader that has gone would never start.
+		_, waits := s.job.WaitsFor(r.Role)
+		return (r.Role == "worker" || r.Role == "evaluator") && !r.ended() && r.Renewal == nil && (!waits || r.hasStarted(s.job.MainContainer()))
 	}) && !s.reached(verdict.At.Add(s.job.Drain))
 }
 
@@ -100,7 +102,7 @@ func (s *step) leaderIsReady(r *replica) bool {
 	}
 	leader := s.replicas[slices.IndexFunc(s.replicas, func(other *replica) bool { return other.Role == id.Role && other.Index == id.Index })]
 	a := leader.latest(s.job.MainContainer())
-	return a.State == store.AttemptRunning && (leader.slot(a.Container).Prompt() || s.seen.Health[leader.nameOf(a)].Ready)
+	return a != nil && a.State == store.AttemptRunning && (leader.slot(a.Container).Prompt() || s.seen.Health[leader.nameOf(a)].Ready)
 }
 
 func (s *step) letsNextStart(r *replica, slot pod.Slot, a *store.Attempt) bool {

@@ -81,7 +81,7 @@ func (s *step) fire(f fault.Fault, r *replica, main *store.Attempt) {
 }
 
 func (s *step) kill(a *store.Attempt, message string) {
-	a.Stop = &store.Stop{Reason: ReasonError, Message: message, At: s.now, KillAt: s.now}
+	a.Stop = &store.Stop{Reason: ReasonError, Message: message, At: s.now, KillAt: s.now, Firm: true}
 }
 
 // sustain keeps a fired fault in force while the attempt that it hit runs on, and then ends it.

@@ -68,6 +68,7 @@ type Health struct {
 	Reason, Message string
 	// GraceSeconds is the failed probe's own grace period.
 	GraceSeconds *int64
+	PreStopEnded time.Time
 }
 
 // Breakdown is a failure that isn't the job's own: that of an engine, a node or tfrun.
@@ -90,8 +91,8 @@ type Action struct {
 	ID      engine.ID
 	// Name is the container's. It is not ID.Name() for a stray.
 	Name string
-	// KillAt is, for Stop, when the container will be killed.
-	KillAt time.Time
+	// HookUntil is, for Stop, when to give up on the preStop hook.
+	HookUntil time.Time
 	// Scratch is, for RemoveVolumes, the store.Replica.Scratch that they were made for.
 	Scratch int
 	// Fault is, for Inject and Lift, an index of Options.Faults.
@@ -190,7 +191,7 @@ func (s *step) observe(seen Observed) {
 func (s *step) act(verb Verb, r *replica, a *store.Attempt) {
 	action := Action{Verb: verb, Machine: r.Machine, ID: r.id(a), Name: r.nameOf(a)}
 	if a.Stop != nil {
-		action.KillAt = a.Stop.KillAt
+		action.HookUntil = hookDeadline(a.Stop)
 	}
 	s.Actions = append(s.Actions, action)
 }

@@ -55,6 +55,7 @@ func (s *step) recordStarts() {
 		for i := range r.Attempts {
 			a := &r.Attempts[i]
 			c, exists := s.containers[r.nameOf(a)]
+			a.Hooked = a.Hooked || s.seen.Health[r.nameOf(a)].Hooked && r.slot(a.Container).PostStart() != nil
 			switch {
 			case a.State != store.AttemptPlanned && a.State != store.AttemptStarting:
 			case exists && c.State != engine.Created:

@@ -82,6 +82,10 @@ func (s *step) mayRestart(r *replica, a store.Attempt, inPlace bool) bool {
 	if r.role.Restart == spec.RestartNever {
 		return true // a sidecar's, which the operator doesn't count
 	}
+	if a.Reason == ReasonEvicted && r.restartsInPlace() {
+		r.Restarts = 0 // they go with the pod, and its replacement isn't counted
+		return true
+	}
 	restarts := 1
 	for _, other := range s.replicas {
 		if !other.ended() {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tfrun/tfrun/runner/internal/fault"
 	"github.com/tfrun/tfrun/store"
 )
 
@@ -132,5 +133,42 @@ func TestAFailedProbeStopsTheContainerAndThePolicyApplies(t *testing.T) {
 		w := running(t, "", role("Worker", 1, policy))
 		w.seen.Health[w.live("worker-0")] = Health{Reason: "Unhealthy", GraceSeconds: new(int64(3))}
 		w.settle().wait(3 * time.Second).want(want).wantFirstFailure("worker-0/tensorflow#1 137 Unhealthy")
+	}
+}
+
+// pyTorch has a Master and a Worker. Master is more of the former's pod.
+func pyTorch(t *testing.T, policy, master string) *world {
+	role := "{replicas: 1, restartPolicy: " + policy + ", template: {spec: {containers: [{name: pytorch, image: i}], %s}}}"
+	return queuedManifest(t, fmt.Sprintf("{apiVersion: kubeflow.org/v1, kind: PyTorchJob, metadata: {name: j}, spec: {runPolicy: {backoffLimit: 2}, "+
+		"pytorchReplicaSpecs: {Master: "+role+", Worker: "+role+"}}}", master, ""))
+}
+
+func TestWorkersWaitWhileTheirMasterIsMadeAnew(t *testing.T) {
+	w := pyTorch(t, "ExitCode", "initContainers: [{name: a, image: i}]").admit().settle()
+	w.exit("master-0/a", 1).settle().exit("master-0/a", 1).settle().wantLive(false, "worker-0")
+	w.wait(time.Second).exit("master-0/a", 0).settle().want("Running master-0=Running/1 worker-0=Running/1")
+}
+
+func TestDrainDoesNotWaitForAWorkerThatCanNeverStart(t *testing.T) {
+	w := pyTorch(t, "Never", "")
+	w.job.Drain = time.Hour
+	w.admit().step()
+	w.step()
+	w.exit("master-0", 0).settle().want("Succeeded(Completed) master-0=Succeeded/1 worker-0=Stopped/0")
+}
+
+func TestAnEvictedPyTorchWorkerComesBackUncounted(t *testing.T) {
+	w := pyTorch(t, "OnFailure", "")
+	w.job.Faults, w.seen.Injections = []fault.Fault{{Action: fault.Evict, Replica: "worker-0"}}, make([]Injection, 1)
+	w.record = Submit(w.job, "1r", w.now).Record
+	w.admit().settle().exit("worker-0", 143).settle().exit("worker-0", 1).wait(0).wait(time.Minute).want("Running master-0=Running/1 worker-0=Running/3")
+}
+
+func TestOnlyASlowPreStopHookPutsTheKillOff(t *testing.T) {
+	for hook, kill := range map[time.Duration]time.Duration{time.Second: 10 * time.Second, 9 * time.Second: 11 * time.Second} {
+		w := running(t, "", role("Worker", 1, "Never", "terminationGracePeriodSeconds: 10", "containers: [{name: tensorflow, image: i, lifecycle: {preStop: {sleep: {seconds: 1}}}}]"))
+		w.seen.Desire.Cancel = &store.Cancel{}
+		w.settle().seen.Health[w.live("worker-0")] = Health{PreStopEnded: w.now.Add(hook)}
+		w.wait(kill-1).wantLive(true, "worker-0").wait(1).wantLive(false, "worker-0")
 	}
 }

@@ -20,8 +20,8 @@ const (
 	// allow after a signal. Each further replica takes removalTime of it.
 	ephemeralGrace = 5 * time.Second
 	removalTime    = 200 * time.Millisecond
-	// GraceAfterHook is kept for the signal when a preStop hook uses up the rest.
-	GraceAfterHook = 2 * time.Second
+	// graceAfterHook is kept for the signal when a preStop hook uses up the rest.
+	graceAfterHook = 2 * time.Second
 )
 
 // stopPod decides to end every container of a replica.
@@ -61,15 +61,13 @@ func (s *step) stopAttempt(r *replica, a *store.Attempt, stop store.Stop, ownGra
 	if set := cmp.Or(ownGrace, r.role.Template.Spec.TerminationGracePeriodSeconds); set != nil {
 		grace = seconds(*set)
 	}
-	if slot.PreStop() != nil && grace > 0 {
-		grace += GraceAfterHook
-	}
+	stop.Firm = grace == 0
 	if s.job.Ephemeral && stop.Reason == ReasonStopped {
-		grace = min(grace, max(ephemeralGrace-time.Duration(len(s.replicas)-1)*removalTime, shortGrace))
+		grace, stop.Firm = min(grace, max(ephemeralGrace-time.Duration(len(s.replicas)-1)*removalTime, shortGrace)), true
 	}
 	stop.At, stop.KillAt = s.now, s.now.Add(grace)
 	if c := s.seen.Desire.Cancel; c != nil && !c.KillAt.IsZero() && c.KillAt.Before(stop.KillAt) {
-		stop.KillAt = c.KillAt
+		stop.KillAt, stop.Firm = c.KillAt, true
 	}
 
 	switch {
@@ -84,7 +82,7 @@ func (s *step) stopAttempt(r *replica, a *store.Attempt, stop store.Stop, ownGra
 		}
 	case stop.KillAt.Before(a.Stop.KillAt):
 		sooner := *a.Stop
-		sooner.KillAt = stop.KillAt
+		sooner.KillAt, sooner.Firm = stop.KillAt, stop.Firm
 		a.Stop = &sooner
 	}
 }
@@ -99,11 +97,28 @@ func (s *step) signal(r *replica) {
 			continue
 		}
 		switch {
-		case slot.Kind == pod.Holder && !laterStopping, s.reached(a.Stop.KillAt):
+		case slot.Kind == pod.Holder && !laterStopping, s.reached(s.killTime(r, slot, a)):
 			s.act(Kill, r, a)
 		case slot.Kind == pod.Main, slot.Kind == pod.Plain, !laterStopping:
 			s.act(Stop, r, a)
 		}
 		laterStopping = true
 	}
+}
+
+// killTime leaves a moment for the signal after a preStop hook that used up the grace period.
+func (s *step) killTime(r *replica, slot pod.Slot, a *store.Attempt) time.Time {
+	if slot.PreStop() == nil || a.Stop.Firm {
+		return a.Stop.KillAt
+	}
+	hookEnd := cmp.Or(s.seen.Health[r.nameOf(a)].PreStopEnded, a.Stop.KillAt)
+	return slices.MaxFunc([]time.Time{a.Stop.KillAt, hookEnd.Add(graceAfterHook)}, time.Time.Compare)
+}
+
+// hookDeadline is when a preStop hook is given up on. A firm stop keeps some of its time for the signal.
+func hookDeadline(stop *store.Stop) time.Time {
+	if !stop.Firm {
+		return stop.KillAt
+	}
+	return stop.KillAt.Add(-min(graceAfterHook, stop.KillAt.Sub(stop.At)/2))
 }

@@ -22,7 +22,7 @@ func (s *step) endReplica(r *replica, a store.Attempt) {
 	// A pod succeeds only if its plain sidecars haven't failed either.
 	for _, slot := range r.slots {
 		other := r.latest(slot.Name)
-		if !r.failed(a) && slot.Kind == pod.Plain && other.State == store.AttemptExited && r.failed(*other) {
+		if !r.failed(a) && slot.Kind == pod.Plain && other != nil && other.State == store.AttemptExited && r.failed(*other) {
 			a = *other
 		}
 	}

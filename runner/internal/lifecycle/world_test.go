@@ -50,6 +50,11 @@ func role(name string, replicas int, policy string, extra ...string) string {
 func queued(t failer, policies string, roles ...string) *world {
 	t.Helper()
 	text := fmt.Sprintf("{apiVersion: kubeflow.org/v1, kind: TFJob, metadata: {name: j}, spec: {tfReplicaSpecs: {%s}, %s}}", strings.Join(roles, ", "), policies)
+	return queuedManifest(t, text)
+}
+
+func queuedManifest(t failer, text string) *world {
+	t.Helper()
 	input, err := spec.Load([]spec.File{{Name: "job.yaml", Data: []byte("---\n" + text)}}, spec.Options{})
 	if err != nil {
 		t.Fatalf("%v", err)
@@ -165,7 +170,7 @@ func (w *world) wait(d time.Duration) *world {
 func (w *world) live(who string) string {
 	replica, container, named := strings.Cut(who, "/")
 	if !named {
-		container = "tensorflow"
+		container = w.job.MainContainer()
 	}
 	for name, c := range w.containers {
 		if c.State == engine.Running && fmt.Sprintf("%s-%d", c.ID.Role, c.ID.Index) == replica && c.ID.Container == container {
@@ -202,7 +207,7 @@ func (w *world) state() string {
 	for _, r := range w.record.Replicas {
 		starts := 0
 		for _, a := range r.Attempts {
-			if a.Container == "tensorflow" && a.Started() {
+			if a.Container == w.job.MainContainer() && a.Started() {
 				starts++
 			}
 		}

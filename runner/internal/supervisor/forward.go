@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 	"sync"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
-	"github.com/tfrun/tfrun/runner/internal/pod"
 	"github.com/tfrun/tfrun/store"
 )
 
@@ -25,20 +25,15 @@ func (s *supervisor) forwardPorts(ctx context.Context) {
 			}
 			wanted := a.State == store.AttemptRunning && (s.onHostNetwork() || s.machineOf(id).Remote())
 			s.keepRunning(ctx, fmt.Sprint("port ", p.Local, " of ", id.Name()), wanted, func(ctx context.Context) {
-				s.forward(ctx, s.machineOf(id), id.Name(), s.realPort(id.Role, p), p.Local)
+				s.forward(ctx, s.machineOf(id), id.Name(), cmp.Or(s.reservedPorts(id)[p.Port], p.Port), p.Local)
 			})
 		}
 	}
 }
 
-// realPort is the reserved port that stands in for a role's training port, or any other port as it is.
-func (s *supervisor) realPort(role string, p pod.PublishedPort) int {
-	for _, r := range s.record.Replicas {
-		if r.Name() == p.Replica && r.Port != 0 && p.Port == s.setup.Job.Port(role) {
-			return r.Port
-		}
-	}
-	return p.Port
+// reservedPorts maps a replica's training port to the one that stands in for it on the host's network.
+func (s *supervisor) reservedPorts(id engine.ID) map[int]int {
+	return map[int]int{s.setup.Job.Port(id.Role): s.replicaOf(id).Port}
 }
 
 // forward listens until ctx ends.

@@ -16,7 +16,7 @@ func (s *supervisor) monitorHealth(ctx context.Context) {
 	for id, a := range s.attempts {
 		name := id.Name()
 		s.keepRunning(ctx, "health of "+name, a.State == store.AttemptRunning && a.Stop == nil, func(ctx context.Context) {
-			go s.target(id).Monitor(ctx, a.StartedAt, func(h lifecycle.Health) {
+			go s.target(id).Monitor(ctx, a.StartedAt, a.Hooked, func(h lifecycle.Health) {
 				s.inbox.update(func(seen *lifecycle.Observed) { seen.Health[name] = h })
 			})
 		})
@@ -30,9 +30,10 @@ func (s *supervisor) stop(ctx context.Context, action lifecycle.Action) error {
 		return eng.Stop(ctx, action.Name)
 	}
 	go func() {
-		hookCtx, cancel := context.WithDeadline(ctx, action.KillAt.Add(-lifecycle.GraceAfterHook))
+		hookCtx, cancel := context.WithDeadline(ctx, action.HookUntil)
 		defer cancel()
 		target.PreStop(hookCtx)
+		s.inbox.update(func(seen *lifecycle.Observed) { seen.Health[action.Name] = lifecycle.Health{PreStopEnded: now()} })
 		_ = eng.Stop(ctx, action.Name) // the kill follows in any case
 	}()
 	return nil
@@ -44,6 +45,7 @@ func (s *supervisor) target(id engine.ID) health.Target {
 		Engine: s.machineOf(id).Engine,
 		Name:   id.Name(),
 		Slot:   slots[slices.IndexFunc(slots, func(slot pod.Slot) bool { return slot.Name == id.Container })],
-		Warn:   func(reason, message string) { s.warn(id, reason, message) },
+		Ports:  s.reservedPorts(id),
+		Warn:   func(reason, message string) { s.warn(id, reason, s.brief(message)) },
 	}
 }

@@ -13,6 +13,8 @@ import (
 type Ledger struct {
 	Holdings []scheduler.Holding
 	queue    []scheduler.Gang
+	// preempting has the holders for whose sake some run is leaving.
+	preempting map[string]bool
 	// ports are those reserved on each machine.
 	ports map[string]map[int]bool
 }
@@ -39,7 +41,7 @@ func (g Gangs) Ledger(tx *store.Tx, outside []Outside) (*Ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Ledger{ports: map[string]map[int]bool{}}
+	l := &Ledger{preempting: map[string]bool{}, ports: map[string]map[int]bool{}}
 	for _, run := range runs {
 		gang, err := g.of(tx, run)
 		if err == nil {
@@ -63,6 +65,9 @@ func (l *Ledger) addRun(tx *store.Tx, run store.Run, gang scheduler.Gang) error 
 	wanted := desire.Cancel == nil && !desire.Suspend
 	if run.Phase == store.Queued && wanted {
 		l.queue = append(l.queue, gang)
+	}
+	if run.Admitted && !run.Finished && desire.Preempts(&run) {
+		l.preempting[desire.Preempt.By] = true
 	}
 	kind, priority := scheduler.Own, gang.Priority
 	switch {

@@ -40,11 +40,12 @@ func (s *supervisor) machine(id string) *machine {
 	return s.machines[slices.IndexFunc(s.machines, func(m *machine) bool { return m.ID == id })]
 }
 
-// machineOf is where the replica of a container is placed.
-func (s *supervisor) machineOf(id engine.ID) *machine {
-	i := slices.IndexFunc(s.record.Replicas, func(r store.Replica) bool { return r.Role == id.Role && r.Index == id.Index })
-	return s.machine(s.record.Replicas[i].Machine)
+func (s *supervisor) replicaOf(id engine.ID) store.Replica {
+	return s.record.Replicas[slices.IndexFunc(s.record.Replicas, func(r store.Replica) bool { return r.Role == id.Role && r.Index == id.Index })]
 }
+
+// machineOf is where the replica of a container is placed.
+func (s *supervisor) machineOf(id engine.ID) *machine { return s.machine(s.replicaOf(id).Machine) }
 
 // holds reports whether the run is admitted, and still has a part on the machine.
 func (s *supervisor) holds(m *machine) bool {

@@ -44,7 +44,7 @@ func (s *supervisor) schedule(ctx context.Context) (again bool, err error) {
 		return true, s.preempt(outside)
 	}
 
-	wait := store.Wait{Position: decision.Position, Message: decision.Message}
+	wait := store.Wait{Position: decision.Position, Message: decision.Message, Preempting: ledger.preempting[holder(s.record.Run)]}
 	for _, m := range s.machines {
 		if !m.answers() {
 			wait.Message += fmt.Sprintf("\n%s does not answer.", m)
@@ -161,6 +161,7 @@ func (s *supervisor) preempt(outside []Outside) error {
 			}
 			events = append(events, store.Event{Time: now(), Reason: "Preempting", Message: "sending " + holder(victim) + " back to the queue"})
 		}
+		record.Run.Wait = nil // so that it can't time out before the next pass sees them leave
 		return tx.Save(&record, events)
 	})
 	if err == nil {

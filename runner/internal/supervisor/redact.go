@@ -40,7 +40,7 @@ func (s *supervisor) redact(seen *lifecycle.Observed) {
 		seen.Breakdown = &lifecycle.Breakdown{Reason: seen.Breakdown.Reason, Message: hide(seen.Breakdown.Message)}
 	}
 	for name, health := range seen.Health {
-		health.Message = hide(health.Message)
+		health.Message = s.brief(health.Message)
 		seen.Health[name] = health
 	}
 	for _, snapshot := range seen.Snapshots {
@@ -49,4 +49,13 @@ func (s *supervisor) redact(seen *lifecycle.Observed) {
 			c.Message, c.StartError = hide(c.Message), hide(c.StartError)
 		}
 	}
+}
+
+// brief is for a text that may quote a command's output. It is cut only once no Secret is left to cut in two.
+func (s *supervisor) brief(text string) string {
+	const longest = 600
+	if text = s.redactor.Replace(text); len(text) > longest {
+		text = strings.ToValidUTF8(text[:longest], "") + "..."
+	}
+	return text
 }

@@ -26,6 +26,8 @@ import (
 const (
 	// tick is the longest time between two passes, as hints can get lost.
 	tick = time.Second
+	// mostFailures is how many passes may fail before a cancel goes ahead unrecorded.
+	mostFailures = 3
 	// glance is how often the store's file is checked for a change.
 	glance = 25 * time.Millisecond
 )
@@ -70,6 +72,7 @@ func (h Home) Run(ctx context.Context, id string) error {
 	defer s.conns.Close()
 
 	var lastError string
+	var failures int // of passes, in a row
 	for s.record.Run.Live() {
 		switch err := s.pass(ctx); {
 		case errors.Is(err, store.ErrNotFound), errors.Is(err, store.ErrUnusable) && s.setup.Options.Ephemeral:
@@ -84,10 +87,12 @@ func (h Home) Run(ctx context.Context, id string) error {
 			}
 			lastError = err.Error()
 			// But a cancel must free the GPUs even so. It is recorded once that can be done.
-			if s.desire.Cancel != nil {
+			if failures++; s.desire.Cancel != nil && failures >= mostFailures {
 				_ = s.tryEachMachine(func(m *machine) error { return m.Engine.RemoveRun(ctx, s.id) })
 			}
 			time.Sleep(tick)
+		default:
+			failures = 0
 		}
 		// What is left on a lost machine is for a later command's supervisor.
 		if givenUp := s.givenUp(); s.record.Run.Finished && !slices.ContainsFunc(s.machines, func(m *machine) bool { return s.holds(m) && !givenUp[m.ID] }) {
