@@ -81,6 +81,7 @@ func TestCopyWhileRunningAndKept(t *testing.T) {
 
 func TestPublish(t *testing.T) {
 	onBoth(t, func(f *fixture) {
+		f.detectRaces()
 		if _, err := exec.LookPath("busybox"); err != nil {
 			testhost.Unavailable(f.T, "the test's web server needs busybox")
 		}

@@ -51,6 +51,7 @@ func (f *fixture) report(dir string) (status, junitSuite) {
 
 func TestArtifactsOfASuccess(t *testing.T) {
 	f := onProcess(t)
+	f.detectRaces()
 	m := job("good", role("PS", 1, "echo serving; mark ps; idle"), role("Worker", 1, "echo trying; first tried && exit 1; await ps").restart("OnFailure"))
 	f.up(0, m, "--artifacts", "a/new dir")
 	s, suite := f.report("a/new dir")

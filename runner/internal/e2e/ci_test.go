@@ -105,9 +105,8 @@ func (f *fixture) inRunner(name string, args ...string) *command {
 		"run", "--rm", "--name", name, "--network=none", "--env", "PATH=/bin:" + f.path("bin"),
 		"--volume", strings.TrimPrefix(f.host.DockerHost(), "unix://") + ":/var/run/docker.sock",
 	}
-	// The binary needs this machine's C library.
-	paths := []string{f.binary, f.dir, filepath.Join(repository, "runner/internal/e2e/testdata"), "/lib", "/lib64"}
-	for _, path := range slices.DeleteFunc(paths, func(path string) bool { return !exists(path) }) {
+	paths := []string{f.binary, f.dir, filepath.Join(repository, "runner/internal/e2e/testdata")}
+	for _, path := range paths {
 		options = append(options, "--volume", path+":"+path+":ro")
 	}
 	return f.launch(f.prepare("docker", slices.Concat(options, []string{testhost.Busybox, f.binary}, args)...))

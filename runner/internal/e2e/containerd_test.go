@@ -62,6 +62,7 @@ func TestTensorFlowParameterServerOnContainerd(t *testing.T) {
 
 func TestContainerdJobOutlivesItsSupervisor(t *testing.T) {
 	f := onContainerd(t)
+	f.detectRaces()
 	id := f.detach(job("orphan", role("Worker", 1, "echo before; mark ready; await orphaned; echo meanwhile; mark done")))
 	f.await("ready")
 	f.equal("exec", f.ok("exec", id, "worker-0", "--", "hostname"), "orphan-worker-0\n")

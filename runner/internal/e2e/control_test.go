@@ -8,6 +8,7 @@ import (
 
 func TestLookingAtALiveRun(t *testing.T) {
 	onBoth(t, func(f *fixture) {
+		f.detectRaces()
 		file := f.file(job("live", role("PS", 1, "idle"), role("Worker", 2, "echo step 1; await finish; echo step 2")).set("spec.successPolicy", "AllWorkers"))
 		up := f.start("up", file)
 		up.prints("worker-1 | step 1\n")

@@ -157,6 +157,7 @@ func TestUpKilledBeforeItsSupervisorStarts(t *testing.T) {
 
 func TestRunOutlivesItsUpAndItsSupervisor(t *testing.T) {
 	onBoth(t, func(f *fixture) {
+		f.detectRaces()
 		file := f.file(job("hardy", role("Worker", 1, witnessed("hardy", "say before; await alone; say meanwhile; mark said; await finish; say after"))))
 		up := f.start("up", file)
 		up.prints("| before")

@@ -40,7 +40,7 @@ func TestTensorFlowMultiWorker(t *testing.T) {
 	f.contains(r.stdout, "worker-1 | training with 2 replicas in sync")
 }
 
-var quickstartBinary = sync.OnceValues(func() (string, error) { return build("examples/quickstart", "CGO_ENABLED=0") })
+var quickstartBinary = sync.OnceValues(func() (string, error) { return build("examples/quickstart", false) })
 
 func TestQuickstart(t *testing.T) {
 	onBoth(t, func(f *fixture) {

@@ -47,6 +47,7 @@ func TestOOMFaultSaysWhenItIsSimulated(t *testing.T) {
 
 func TestPauseFreezesAReplicaUntilItIsLifted(t *testing.T) {
 	onBoth(t, func(f *fixture) {
+		f.detectRaces()
 		// The replica itself finds the gap between two of its ticks.
 		f.up(0, job("frozen", role("Worker", 1, `echo up; last=$(date +%s)
 			while now=$(date +%s); [ $((now - last)) -lt 2 ]; do last=$now; sleep 0.1; done; await lifted`)),

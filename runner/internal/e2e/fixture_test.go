@@ -15,7 +15,7 @@ import (
 )
 
 // patience bounds every wait. Only a hang should reach it.
-const patience = 2 * time.Minute
+const patience = 5 * time.Minute
 
 // fixture is one user of tfrun, with a store, a home and an environment of their own.
 type fixture struct {
@@ -87,6 +87,14 @@ func newFixture(t *testing.T, host *testhost.Host) *fixture {
 		f.setenv("TFRUN_ENGINE=docker", "DOCKER_HOST="+host.DockerHost())
 	}
 	return f
+}
+
+// detectRaces is for tests that keep much of tfrun busy at once. In every test, the
+// detector would double the suite's time.
+func (f *fixture) detectRaces() {
+	var err error
+	f.binary, err = raceBinary()
+	f.must(err)
 }
 
 func (f *fixture) setenv(entries ...string) { f.env = append(f.env, entries...) }

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 
@@ -41,24 +42,33 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// tfrunBinary has the race detector if the tests have.
-var tfrunBinary = sync.OnceValues(func() (string, error) {
+// tfrunBinary is built as a release is.
+var tfrunBinary = sync.OnceValues(func() (string, error) { return build("cmd/tfrun", false) })
+
+// raceBinary has the race detector if the tests have.
+var raceBinary = sync.OnceValues(func() (string, error) {
 	info, ok := debug.ReadBuildInfo()
-	if ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return build("cmd/tfrun", "GOFLAGS="+os.Getenv("GOFLAGS")+" -race")
+	if !ok || !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return tfrunBinary()
 	}
-	return build("cmd/tfrun")
+	return build("cmd/tfrun", true)
 })
 
 // build compiles a main package of the repository, and gives the program's path.
-func build(pkg string, env ...string) (string, error) {
+func build(pkg string, race bool) (string, error) {
 	// go test reuses a result until a file that the test itself looked at changes.
 	for _, dir := range []string{"cmd", "runner", "scheduler", "store", pkg} {
 		_ = filepath.Walk(filepath.Join(repository, dir), func(string, fs.FileInfo, error) error { return nil })
 	}
-	path := filepath.Join(programs, filepath.Base(pkg))
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-tags=killpoints", "-ldflags=-w", "-o", path, "./"+pkg)
-	cmd.Dir, cmd.Env = repository, append(os.Environ(), env...)
+	path := filepath.Join(programs, "race-"+strconv.FormatBool(race), filepath.Base(pkg))
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-tags=killpoints", "-ldflags=-w", "-o", path)
+	cmd.Dir = repository
+	if race {
+		cmd.Args = append(cmd.Args, "-race")
+	} else {
+		cmd.Args, cmd.Env = append(cmd.Args, "-trimpath"), append(os.Environ(), "CGO_ENABLED=0")
+	}
+	cmd.Args = append(cmd.Args, "./"+pkg)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, out)
 	}

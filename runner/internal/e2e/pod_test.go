@@ -154,6 +154,7 @@ func TestDrain(t *testing.T) {
 
 func TestRestartGang(t *testing.T) {
 	onBoth(t, func(f *fixture) {
+		f.detectRaces()
 		id := f.detach(job("together",
 			role("Chief", 1, "if first chief; then idle; fi; await again-worker; await again-ps").restart("OnFailure"),
 			role("PS", 1, "first ps || mark again-ps; idle"),

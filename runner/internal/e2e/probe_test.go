@@ -7,6 +7,7 @@ import (
 
 func TestLivenessProbes(t *testing.T) {
 	f := onDocker(t)
+	f.detectRaces()
 	// Each replica serves until the test says so, and is healthy for good once it has been restarted.
 	const script = `mkdir /tmp/www; touch /tmp/www/ok; httpd -f -vvv -p 8080 -h /tmp/www 2>&1 &
 		if first $REPLICA; then await sicken; rm /tmp/www/ok; [ $ROLE != evaluator ] || kill $!; fi; idle`
@@ -38,6 +39,7 @@ func TestLivenessProbes(t *testing.T) {
 
 func TestStartupProbeAndHooksOrderThePod(t *testing.T) {
 	onBoth(t, func(f *fixture) {
+		f.detectRaces()
 		step := func(name string) string { return `exec: {command: [sh, -c, "echo ` + name + ` >>$GATES/order"]}` }
 		worker := role("Worker", 1, `await hooked; echo main >>$GATES/order`).
 			container(`lifecycle: {postStart: {exec: {command: [sh, -c, "echo postStart >>$GATES/order; touch $GATES/hooked"]}}}`).

@@ -102,6 +102,7 @@ func TestSmallJobsDoNotStarveALargeOne(t *testing.T) {
 
 func TestPreemptedJobRunsAgain(t *testing.T) {
 	onBoth(t, func(f *fixture) {
+		f.detectRaces()
 		f.fakeGPUs(4)
 		victim, a, b := f.holder("victim", 2), f.holder("spared-a", 1), f.holder("spared-b", 1)
 		// It takes both a higher priority and --preempt.

@@ -8,6 +8,7 @@ import (
 
 func TestOnlyTheFailedIndexRestarts(t *testing.T) {
 	onBoth(t, func(f *fixture) {
+		f.detectRaces()
 		scratch := corev1.Volume{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}
 		f.up(0, job("flaky", role("Worker", 3, `case $INDEX in
 			0) await recovered ;;

@@ -124,6 +124,7 @@ func TestClosingTheTerminalHarmsNothing(t *testing.T) {
 
 func TestCtrlCCancels(t *testing.T) {
 	onBoth(t, func(f *fixture) {
+		f.detectRaces()
 		term := f.inTerminal(f.prepare(f.binary, "up", f.file(job("polite",
 			role("Worker", 2, `trap 'echo saved; exit 0' TERM; mark $REPLICA; idle`)))))
 		f.await("worker-0", "worker-1")

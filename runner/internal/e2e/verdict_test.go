@@ -7,6 +7,7 @@ import (
 
 func TestSuccessStopsTheRest(t *testing.T) {
 	onBoth(t, func(f *fixture) {
+		f.detectRaces()
 		r := f.up(0, job("mnist",
 			role("Chief", 1, "await ps-0; await worker-0; await worker-1; echo trained"),
 			role("PS", 1, "trap '' TERM; mark $REPLICA; idle"),
@@ -30,6 +31,7 @@ func TestSuccessStopsTheRest(t *testing.T) {
 
 func TestFailureNamesTheReplica(t *testing.T) {
 	onBoth(t, func(f *fixture) {
+		f.detectRaces()
 		r := f.up(1, job("mnist",
 			role("PS", 1, "mark $REPLICA; idle"),
 			role("Worker", 3, `mark $REPLICA; [ $INDEX = 1 ] || idle

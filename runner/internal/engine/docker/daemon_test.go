@@ -112,6 +112,7 @@ func TestDaemonWithOtherDefaults(t *testing.T) {
 	wantError(t, f.Engine.Start(f.Ctx, gpu), "NVIDIA Container Toolkit")
 	f.Equal("state with no GPU driver", f.Status(gpu).State, engine.Created)
 
+	f.Launch(f.Script("exec sleep 600"))
 	before := f.epoch()
 	f.host.StopDocker(t, syscall.SIGTERM)
 	f.host.StartDocker(t, append(flags, "--log-opt=mode=non-blocking", "--log-opt=max-buffer-size=1m")...)
