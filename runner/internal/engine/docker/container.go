@@ -20,8 +20,11 @@ func (e *Engine) Create(ctx context.Context, c engine.Container) (err error) {
 	if _, err := e.api.ContainerInspect(ctx, name); !cerrdefs.IsNotFound(err) {
 		return err
 	}
-	// Most directories exist, so the slow way to make one waits for a complaint.
 	err = e.create(ctx, c)
+	if says(err, ambiguous) { // the network has just gained a twin
+		err = e.create(ctx, c)
+	}
+	// Most directories exist, so the slow way to make one waits for a complaint.
 	if says(err, missingSource) {
 		if err = e.makeHostDirs(ctx, c.ID.Run, c.Mounts); err == nil {
 			err = e.create(ctx, c)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/network"
@@ -13,7 +14,11 @@ import (
 	"github.com/tfrun/tfrun/runner/internal/engine/internal/subnet"
 )
 
-const mtuOption = "com.docker.network.driver.mtu"
+const (
+	mtuOption = "com.docker.network.driver.mtu"
+	// ambiguous is in Docker's complaint about two networks of one name.
+	ambiguous = "is ambiguous"
+)
 
 func networkName(run string) string { return "tfrun-" + run }
 
@@ -86,18 +91,38 @@ func (e *Engine) addNetwork(ctx context.Context, run string, subnet netip.Prefix
 }
 
 // restoreNetwork makes a pod's network again if it is gone: a prune takes one
-// on which nothing runs at that moment.
+// on which nothing runs at that moment. It also removes the network's twins.
 func (e *Engine) restoreNetwork(ctx context.Context, c engine.Container) error {
 	if isMember(c) || !c.Pod.Subnet.IsValid() {
 		return nil
 	}
 	name := networkName(c.ID.Run)
 	defer e.lock(name)()
-	if _, err := e.api.NetworkInspect(ctx, name, network.InspectOptions{}); !cerrdefs.IsNotFound(err) {
+	switch _, err := e.api.NetworkInspect(ctx, name, network.InspectOptions{}); {
+	case says(err, ambiguous):
+		return e.removeTwins(ctx, name, c.Pod.Subnet)
+	case !cerrdefs.IsNotFound(err):
 		return err
 	}
 	if err := e.addNetwork(ctx, c.ID.Run, c.Pod.Subnet); err != nil {
 		return fmt.Errorf("the network %s was removed, and making it again failed: %w", name, err)
+	}
+	return nil
+}
+
+// removeTwins removes the networks of a name, but for the one on the subnet keep. Docker before 25 lets two
+// overlapping requests make one each, as happens when a killed supervisor's is still being served.
+func (e *Engine) removeTwins(ctx context.Context, name string, keep netip.Prefix) error {
+	networks, err := e.api.NetworkList(ctx, network.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, n := range networks {
+		if n.Name == name && !slices.Contains(subnets(n), keep) {
+			if err := ignoreNotFound(e.api.NetworkRemove(ctx, n.ID)); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

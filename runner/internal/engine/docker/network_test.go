@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -76,6 +77,32 @@ func TestRemovedNetworkComesBack(t *testing.T) {
 	f.Must(f.Engine.Create(f.Ctx, c))
 	f.docker("network", "rm", networkName(f.RunID))
 	f.Equal("address", f.Output(c), c.Pod.Address.String()+"\n")
+}
+
+func TestTwinNetworks(t *testing.T) {
+	f := onShared(t)
+	daemon := &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", strings.TrimPrefix(f.host.DockerHost(), "unix://"))
+	}}}
+	defer daemon.CloseIdleConnections()
+	addTwin := func() {
+		answer, err := daemon.Post("http://docker/networks/create", "application/json", strings.NewReader(`{"Name": "`+networkName(f.RunID)+`"}`))
+		f.Must(err)
+		f.Must(answer.Body.Close())
+		if answer.StatusCode == http.StatusConflict {
+			t.Skip("this Docker allows no two networks of one name")
+		}
+		f.Equal("status", answer.StatusCode, http.StatusCreated)
+	}
+	c := f.Script("hostname -i")
+	f.onNetwork(&c)
+	addTwin()
+	f.Must(f.Engine.Create(f.Ctx, c))
+	addTwin()
+	f.Equal("address", f.Output(c), c.Pod.Address.String()+"\n")
+	addTwin()
+	f.Must(f.Engine.RemoveRun(f.Ctx, f.RunID))
+	f.Equal("networks left", f.docker("network", "ls", "--quiet", "--filter", "name="+networkName(f.RunID)), "")
 }
 
 func TestHostNetworkKnowsItsName(t *testing.T) {

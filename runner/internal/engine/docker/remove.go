@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 	"time"
 
@@ -152,6 +153,9 @@ func (e *Engine) RemoveNetwork(ctx context.Context, run string) (err error) {
 	defer done(&err)
 	for giveUp := time.Now().Add(releaseTime); ; {
 		err := ignoreNotFound(e.api.NetworkRemove(ctx, name))
+		if says(err, ambiguous) {
+			err = e.removeTwins(ctx, name, netip.Prefix{})
+		}
 		if !says(err, "active endpoints") {
 			return advise("removing the network "+name, err)
 		}
