@@ -67,11 +67,12 @@ func TestTemplateReachesTheProgram(t *testing.T) {
 
 func TestLimitsAreEnforced(t *testing.T) {
 	f := onDocker(t)
-	// Each line reads the file of cgroup v2, else that of v1.
+	// Each line reads the file of cgroup v2, else that of v1. The shell lingers, since
+	// a busy Docker misses the OOM kill of a container that is gone at once.
 	r := f.up(1, job("hungry", role("Worker", 1, `cd /sys/fs/cgroup
 		echo cpu $(cat cpu.max 2>/dev/null || cat cpu/cpu.cfs_quota_us cpu/cpu.cfs_period_us)
 		echo memory $(cat memory.max 2>/dev/null || cat memory/memory.limit_in_bytes)
-		exec dd if=/dev/zero of=/dev/null bs=128M count=1`).limit("cpu", "250m").limit("memory", "32Mi")))
+		{ dd if=/dev/zero of=/dev/null bs=128M count=1; } 2>/dev/null; code=$?; sleep 3; exit $code`).limit("cpu", "250m").limit("memory", "32Mi")))
 
 	f.equal("the kernel's limits", f.ok("logs", "hungry", "worker-0"), "cpu 25000 100000\nmemory 33554432\n")
 	f.equal("the first failure", f.status("hungry").FirstFailure,

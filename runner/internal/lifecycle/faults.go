@@ -106,6 +106,16 @@ func (s *step) sustain(i int, r *replica, running bool) {
 	}
 }
 
+// starvedByFault says whether an attempt died of an OOM fault. A busy Docker can miss the kernel's notice.
+func (s *step) starvedByFault(r *replica, a *store.Attempt) bool {
+	for i, state := range s.run.Faults {
+		if f := s.job.Faults[i]; f.Action == fault.OOM && f.Replica == r.Name() && !state.FiredAt.IsZero() && !state.Over {
+			return a.ExitCode == exitKilled && a.Container == s.job.MainContainer()
+		}
+	}
+	return false
+}
+
 // delayed holds a replica's first start back, counting from when its peers have started.
 func (s *step) delayed(r *replica) bool {
 	for i, f := range s.job.Faults {

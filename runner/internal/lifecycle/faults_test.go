@@ -49,6 +49,13 @@ func TestAnOOMThatCannotBeCausedIsSimulated(t *testing.T) {
 	}
 }
 
+func TestAnOOMFaultNeedsNoNoticeFromTheEngine(t *testing.T) {
+	for code, want := range map[int]string{137: "137 OOMKilled", 1: "1 Error"} {
+		faulty(t, "Never", "oom:worker-0").exit("worker-0", code).settle().wantFirstFailure("worker-0/tensorflow#1 " + want)
+	}
+	faulty(t, "Never", "oom:worker-0,after=1h").exit("worker-0", 137).settle().wantFirstFailure("worker-0/tensorflow#1 137 Error")
+}
+
 func TestAPauseIsLiftedInTimeOrForAStop(t *testing.T) {
 	for _, end := range []func(*world){
 		func(w *world) { w.now = w.now.Add(time.Second) },

@@ -141,7 +141,7 @@ func (s *step) recordExit(r *replica, a *store.Attempt, c engine.Status) {
 		a.Reason, a.Message = ReasonInterrupted, cmp.Or(a.Message, "it was stopped from outside tfrun")
 	case c.ExitCode == 0:
 		a.Reason = ReasonCompleted
-	case c.OOMKilled:
+	case c.OOMKilled || s.starvedByFault(r, a):
 		a.Reason = ReasonOOMKilled
 	default:
 		a.Reason = ReasonError

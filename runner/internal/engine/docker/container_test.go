@@ -84,7 +84,8 @@ func TestLimits(t *testing.T) {
 	f := onShared(t)
 	info, err := f.Engine.Info(f.Ctx)
 	f.Must(err)
-	c := f.Script("exec tail /dev/zero")
+	// The shell lingers, since a busy Docker misses the OOM kill of a container that is gone at once.
+	c := f.Script("tail /dev/zero; code=$?; sleep 3; exit $code")
 	c.CPURequestMilli, c.CPULimitMilli, c.MemoryLimit = 500, 1e6, 32<<20
 	f.Launch(c)
 	status := f.Wait(c)
