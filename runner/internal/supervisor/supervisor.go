@@ -28,8 +28,9 @@ const (
 	tick = time.Second
 	// mostFailures is how many passes may fail before a cancel goes ahead unrecorded.
 	mostFailures = 3
-	// glance is how often the store's file is checked for a change.
-	glance = 25 * time.Millisecond
+	// A glance checks the store's file for a change. They are most of what an idle
+	// supervisor costs, so they are frequent only while the run waits for capacity.
+	queuedGlance, admittedGlance = 25 * time.Millisecond, 125 * time.Millisecond
 )
 
 type supervisor struct {
@@ -218,6 +219,10 @@ func (s *supervisor) update(write func(*store.Tx) error) error {
 
 // sleep waits for news, from an engine, a goroutine or the store, but no longer than wait.
 func (s *supervisor) sleep(stamp int64, wait time.Duration) {
+	glance := queuedGlance
+	if s.record.Run.Admitted {
+		glance = admittedGlance
+	}
 	timeout, glances := time.After(wait), time.NewTicker(glance)
 	defer glances.Stop()
 	for {
