@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -101,9 +100,17 @@ func (r *rig) supervisor(id string) int {
 
 // memory gives one of a process's figures, in MiB.
 func (r *rig) memory(pid int, name string) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	r.must(err)
-	kiB, err := strconv.ParseFloat(string(regexp.MustCompile(name + `:\s+(\d+)`).FindSubmatch(status)[1]), 64)
-	r.must(err)
-	return kiB / 1024
+	miB, alive := memoryOf(pid, name)
+	if !alive {
+		r.Fatalf("process %d has ended", pid)
+	}
+	return miB
+}
+
+func memoryOf(pid int, name string) (miB float64, alive bool) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), name+":")
+	var kiB float64
+	_, err := fmt.Sscan(rest, &kiB)
+	return kiB / 1024, err == nil
 }

@@ -4,12 +4,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
+	"time"
 
 	"github.com/tfrun/tfrun/store"
 )
@@ -91,13 +90,25 @@ func (r *rig) tenfold(title string, args func(tenths int) []string) {
 	work := func(tenths int) func() {
 		args := args(tenths)
 		return func() {
-			cmd := r.command(r.tfrun, args...)
-			cmd.Stdout = io.Discard
-			r.run(cmd)
-			peaks[tenths] = append(peaks[tenths], float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024)
+			peaks[tenths] = append(peaks[tenths], r.peakMemory(args))
 		}
 	}
 	race(title, rounds(), contender{name: "a tenth", work: work(1)}, contender{"the whole", work(10), []string{"a tenth"}})
 	table("Its peak memory\tmedian (MiB)\tspread", "a tenth\t"+peaks[1].String(),
 		fmt.Sprintf("the whole\t%s\t%.2f of a tenth", peaks[10], peaks[10].median()/peaks[1].median()))
+}
+
+// peakMemory runs tfrun, and gives its peak in MiB. The figure in its rusage would include this process's own.
+func (r *rig) peakMemory(args []string) (peak float64) {
+	cmd := r.command(r.tfrun, args...)
+	r.must(cmd.Start())
+	for {
+		now, alive := memoryOf(cmd.Process.Pid, "VmHWM")
+		if !alive {
+			r.must(cmd.Wait())
+			return peak
+		}
+		peak = now
+		time.Sleep(2 * time.Millisecond)
+	}
 }
