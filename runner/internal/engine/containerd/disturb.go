@@ -27,6 +27,11 @@ func (h *handle) setPaused(ctx context.Context, c container, paused bool) error 
 	case !paused && status == task.Status_PAUSED:
 		_, err = h.tasks.Resume(ctx, &tasks.ResumeTaskRequest{ContainerID: c.ID})
 	}
+	if err != nil {
+		if after, _ := h.task(ctx, c); after.GetStatus() == task.Status_STOPPED {
+			return nil // it ended meanwhile
+		}
+	}
 	return ignoreNotFound(errgrpc.ToNative(err))
 }
 

@@ -154,11 +154,7 @@ func (e *Engine) signal(ctx context.Context, name, signal string) (err error) {
 	if err != nil || !found.State.Running {
 		return ignoreNotFound(err)
 	}
-	err = ignoreNotFound(e.api.ContainerKill(ctx, name, cmp.Or(signal, found.Config.StopSignal, "SIGTERM")))
-	if cerrdefs.IsConflict(err) || says(err, "is not running", "process already finished") {
-		return nil // it ended meanwhile
-	}
-	return err
+	return ignoreEnded(e.api.ContainerKill(ctx, name, cmp.Or(signal, found.Config.StopSignal, "SIGTERM")))
 }
 
 func (e *Engine) inspect(ctx context.Context, name string) (_ container.InspectResponse, err error) {

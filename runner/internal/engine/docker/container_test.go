@@ -244,3 +244,15 @@ func (f fixture) countLines(c engine.Container) (n int) {
 	}))
 	return n
 }
+
+func TestAContainerThatEndsMeanwhileIsNoError(t *testing.T) {
+	for text, ignored := range map[string]bool{
+		"Cannot pause container 25: OCI runtime pause failed: container not running: unknown": true,
+		"Cannot kill container 25: process already finished":                                  true,
+		"Cannot pause container 25: OCI runtime pause failed: unable to freeze":               false,
+	} {
+		if err := ignoreEnded(errors.New(text)); (err == nil) != ignored {
+			t.Errorf("%s: got %v", text, err)
+		}
+	}
+}

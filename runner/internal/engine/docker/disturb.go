@@ -15,9 +15,9 @@ func (e *Engine) SetPaused(ctx context.Context, name string, paused bool) (err e
 	case err != nil || !found.State.Running || found.State.Paused == paused:
 		return ignoreNotFound(err)
 	case paused:
-		return e.api.ContainerPause(ctx, name)
+		return ignoreEnded(e.api.ContainerPause(ctx, name))
 	}
-	return e.api.ContainerUnpause(ctx, name)
+	return ignoreEnded(e.api.ContainerUnpause(ctx, name))
 }
 
 // SetConnected gives the pod its old address back, so that its connections carry on.

@@ -93,6 +93,14 @@ func says(err error, phrases ...string) bool {
 	})
 }
 
+// ignoreEnded drops the complaints about a container that ended while it was being acted on.
+func ignoreEnded(err error) error {
+	if cerrdefs.IsConflict(err) || says(err, "not running", "process already finished", "cannot pause a stopped") {
+		return nil
+	}
+	return ignoreNotFound(err)
+}
+
 // pause waits before a retry.
 func pause(ctx context.Context) error {
 	select {
