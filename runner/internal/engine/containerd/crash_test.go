@@ -60,7 +60,7 @@ func TestStepsRepeatAfterSIGKILL(t *testing.T) {
 				{Path: "/part", SubPath: "a", Volume: &engine.Volume{Name: "disk", Mode: 0o777}},
 				{Path: "/secret", Volume: &engine.Volume{Name: "memory", Memory: true, Mode: 0o755, Files: []engine.File{{Path: "key", Mode: 0o644, Data: []byte("key\n")}}}},
 			}
-			holder := withHolder(&c)
+			holder := enginetest.WithHolder(&c)
 			pod := []engine.Container{holder, c}
 			described, err := json.Marshal(pod)
 			f.Must(err)
@@ -152,7 +152,7 @@ func TestClaimsCrossNamespaces(t *testing.T) {
 	}
 	c := f.Script(enginetest.Idle)
 	c.Claim = strings.Repeat("long ", 2000)
-	f.onNetwork(&c)
+	f.OnNetwork(&c)
 	f.Launch(c)
 	f.Equal("the claim", seen(), engine.Claim{Run: f.RunID, Content: c.Claim})
 	f.Must(f.Engine.Kill(f.Ctx, c.ID.Name()))

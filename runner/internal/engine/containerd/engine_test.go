@@ -116,27 +116,6 @@ func (f fixture) exec(c engine.Container, script string) string {
 	return strings.TrimSpace(out.String())
 }
 
-// onNetwork puts containers on the run's network, each as a pod of its own.
-func (f fixture) onNetwork(containers ...*engine.Container) {
-	f.Helper()
-	subnet, err := f.Engine.CreateNetwork(f.Ctx, f.RunID, len(containers))
-	f.Must(err)
-	for i, c := range containers {
-		c.Pod.Subnet, c.Pod.Address = subnet, engine.Address(subnet, i)
-	}
-}
-
-// withHolder makes the containers one pod, the first one's, and returns its holder.
-func withHolder(members ...*engine.Container) engine.Container {
-	holder := engine.Container{ID: members[0].ID, Pod: members[0].Pod}
-	holder.ID.Container = engine.Holder
-	holder.Pod.Holder = holder.ID.Name()
-	for _, c := range members {
-		c.Pod = holder.Pod
-	}
-	return holder
-}
-
 // leftovers lists what the host has of the run.
 func (f fixture) leftovers() []string {
 	f.Helper()

@@ -39,7 +39,7 @@ func (f fixture) awaitGreeter(c engine.Container) {
 func TestPeersReachEachOtherAndNoOtherRun(t *testing.T) {
 	f := inParallel(t)
 	server, client := f.Script(greeter, "first"), f.Script(enginetest.Idle)
-	f.onNetwork(&server, &client)
+	f.OnNetwork(&server, &client)
 	client.Pod.Hosts = []engine.Host{{Address: server.Pod.Address, Names: []string{"ps-0", "ps-0.default.svc"}}}
 	f.Launch(client)
 	f.Launch(server)
@@ -60,7 +60,7 @@ func TestPeersReachEachOtherAndNoOtherRun(t *testing.T) {
 
 	other := alone(t)
 	stranger := other.Script(`nc -w 1 "$1" 80 || echo shut out`, server.Pod.Address.String())
-	other.onNetwork(&stranger)
+	other.OnNetwork(&stranger)
 	f.Equal("another run", other.Output(stranger), "shut out\n")
 	f.removesAll()
 }
@@ -69,7 +69,7 @@ func TestPeersReachEachOtherAndNoOtherRun(t *testing.T) {
 func TestOutboundAccess(t *testing.T) {
 	f := alone(t)
 	outside := f.Script(greeter, "outside")
-	f.onNetwork(&outside)
+	f.OnNetwork(&outside)
 	f.Launch(outside)
 	f.awaitGreeter(outside)
 	inside := "nsenter --net=" + podSlot(outside).pin(netPin)
@@ -79,7 +79,7 @@ func TestOutboundAccess(t *testing.T) {
 
 	run := alone(t)
 	c := run.Script("nc 192.0.2.2 80")
-	run.onNetwork(&c)
+	run.OnNetwork(&c)
 	f.Equal("the answer", run.Output(c), "outside\n")
 }
 
@@ -111,7 +111,7 @@ func TestPublishedPort(t *testing.T) {
 	f := inParallel(t)
 	const address = "127.0.0.1:8601"
 	c := f.Script(greeter, "first")
-	f.onNetwork(&c)
+	f.OnNetwork(&c)
 	c.Pod.Publish = []engine.PublishedPort{{Port: 80, Local: 8601}}
 	squatter, err := net.Listen("tcp", address)
 	f.Must(err)
@@ -132,11 +132,11 @@ func TestPublishedPort(t *testing.T) {
 func TestPodSharesItsNamespaces(t *testing.T) {
 	f := inParallel(t)
 	main, sidecar, late := f.Script(greeter, "main"), f.Script(enginetest.Idle), f.Script("true")
-	f.onNetwork(&main)
+	f.OnNetwork(&main)
 	main.Pod.ShmSize, main.Pod.Sysctls = 8<<20, map[string]string{"net.core.somaxconn": "77", "kernel.msgmax": "7777"}
 	sidecar.ID.Container = strings.Repeat("long-", 12) + "end"
 	sidecar.Mounts = []engine.Mount{{Path: "/secret", Volume: &engine.Volume{Name: "memory", Memory: true, Mode: 0o755}}}
-	holder := withHolder(&main, &sidecar, &late)
+	holder := enginetest.WithHolder(&main, &sidecar, &late)
 	f.Must(f.Engine.Create(f.Ctx, holder))
 	f.Equal("the holder at first", f.Status(holder).State, engine.Created)
 	for _, c := range []engine.Container{holder, main, sidecar} {
@@ -207,7 +207,7 @@ func TestReachableResolvers(t *testing.T) {
 func TestPartition(t *testing.T) {
 	f := inParallel(t)
 	server, client := f.Script(greeter, "here"), f.Script(enginetest.Idle)
-	f.onNetwork(&server, &client)
+	f.OnNetwork(&server, &client)
 	f.Launch(client)
 	f.Launch(server)
 	f.awaitGreeter(server)

@@ -103,7 +103,7 @@ func TestDaemonWithOtherDefaults(t *testing.T) {
 	f.Equal("lines", f.countLines(burst), 50000)
 
 	plain := f.Script("echo $$; cat /sys/class/net/eth0/mtu")
-	f.onNetwork(&plain)
+	f.OnNetwork(&plain)
 	f.Equal("pid and MTU", f.Output(plain), "1\n1300\n")
 
 	gpu := f.Script("true")

@@ -59,23 +59,10 @@ func (f fixture) inspect(c engine.Container, format string) string {
 	return f.docker("inspect", "--format", format, c.ID.Name())
 }
 
-// onNetwork puts containers on the run's network, each as a pod of its own.
-func (f fixture) onNetwork(containers ...*engine.Container) {
-	f.Helper()
-	subnet, err := f.Engine.CreateNetwork(f.Ctx, f.RunID, len(containers))
-	f.Must(err)
-	for i, c := range containers {
-		c.Pod.Subnet, c.Pod.Address = subnet, engine.Address(subnet, i)
-	}
-}
-
-// withHolder makes the containers one pod, the first one's, and returns its holder.
+// withHolder also has the holder mount the pod's memory volumes.
 func withHolder(members ...*engine.Container) engine.Container {
-	holder := engine.Container{ID: members[0].ID, Pod: members[0].Pod}
-	holder.ID.Container = engine.Holder
-	holder.Pod.Holder = holder.ID.Name()
+	holder := enginetest.WithHolder(members...)
 	for _, c := range members {
-		c.Pod = holder.Pod
 		for _, m := range c.Mounts {
 			if m.Volume != nil && m.Volume.Memory {
 				holder.Mounts = append(holder.Mounts, m)

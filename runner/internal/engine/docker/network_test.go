@@ -51,7 +51,7 @@ func TestRacingNetworks(t *testing.T) {
 func TestPeersAndRestarts(t *testing.T) {
 	f := onShared(t)
 	server, client := f.Script(serve), f.Script(`ip route | grep -c default; until nc server.svc 2222; do sleep 0.1; done`)
-	f.onNetwork(&server, &client)
+	f.OnNetwork(&server, &client)
 	server.Pod.Hostname = "server"
 	client.Pod.Hosts = []engine.Host{{Address: server.Pod.Address, Names: []string{"server", "server.svc"}}}
 	f.Launch(server)
@@ -73,7 +73,7 @@ func TestPeersAndRestarts(t *testing.T) {
 func TestRemovedNetworkComesBack(t *testing.T) {
 	f := onShared(t)
 	c := f.Script("hostname -i")
-	f.onNetwork(&c)
+	f.OnNetwork(&c)
 	f.Must(f.Engine.Create(f.Ctx, c))
 	f.docker("network", "rm", networkName(f.RunID))
 	f.Equal("address", f.Output(c), c.Pod.Address.String()+"\n")
@@ -95,7 +95,7 @@ func TestTwinNetworks(t *testing.T) {
 		f.Equal("status", answer.StatusCode, http.StatusCreated)
 	}
 	c := f.Script("hostname -i")
-	f.onNetwork(&c)
+	f.OnNetwork(&c)
 	addTwin()
 	f.Must(f.Engine.Create(f.Ctx, c))
 	addTwin()
@@ -117,7 +117,7 @@ func TestRemoveRunLeavesNothing(t *testing.T) {
 		containers = append(containers, new(f.Script("exec sleep 600")))
 	}
 	containers[0].Mounts = []engine.Mount{{Path: "/v", Volume: &engine.Volume{Name: "v", Mode: 0o777}}}
-	f.onNetwork(containers...)
+	f.OnNetwork(containers...)
 	for _, c := range containers[:11] {
 		f.Launch(*c)
 	}
@@ -135,7 +135,7 @@ func TestRemoveRunLeavesNothing(t *testing.T) {
 func TestMiscountedNetwork(t *testing.T) {
 	f := onShared(t)
 	c := f.Script("exec sleep 600")
-	f.onNetwork(&c)
+	f.OnNetwork(&c)
 	f.Launch(c)
 	// The daemon miscounts only in a rare race, so a proxy gives its answer.
 	daemon := proxyTo(f.host)
@@ -157,7 +157,7 @@ func TestMiscountedNetwork(t *testing.T) {
 func TestDialFromAnotherNetwork(t *testing.T) {
 	f := onShared(t)
 	private, onHost := f.Script(enginetest.Idle), f.Script(enginetest.Idle)
-	f.onNetwork(&private)
+	f.OnNetwork(&private)
 	for _, c := range []engine.Container{private, onHost} {
 		f.Launch(c)
 		if _, err := f.Engine.(*Engine).podAddress(f.Ctx, c.ID.Name()); !errors.Is(err, engine.ErrNoRoute) {
@@ -182,7 +182,7 @@ func TestBesideTheDaemon(t *testing.T) {
 	f.Must(exec.Command("ip", "route", "add", "blackhole", "10.0.0.0/8", "table", "52").Run())
 	defer func() { f.Must(exec.Command("ip", "route", "flush", "table", "52").Run()) }()
 	member, onHost := f.Script(serve), f.Script(serve)
-	f.onNetwork(&member)
+	f.OnNetwork(&member)
 	if member.Pod.Subnet.Overlaps(subnet.Pools[0]) {
 		t.Errorf("%v hides a route", member.Pod.Subnet)
 	}

@@ -45,7 +45,7 @@ func TestOverSSH(t *testing.T) {
 func dialOverLink(f fixture) {
 	const server = "exec nc -ll -p 7000 -e echo hello"
 	onHost, private := f.Script(server), f.Script(server)
-	f.onNetwork(&private)
+	f.OnNetwork(&private)
 	for _, c := range []engine.Container{onHost, private} {
 		f.Launch(c)
 		f.Until("an answer", func() bool {

@@ -26,7 +26,7 @@ func TestPod(t *testing.T) {
 	sidecar := f.Script(`df -k /dev/shm | awk 'END {print $2}' >/dev/shm/size; ` + serve)
 	main := f.Script(`until nc 127.0.0.1 2222; do sleep 0.1; done; cat /dev/shm/size; echo again >>/settings/deep/er/key; cat /settings/deep/er/key`)
 	sidecar.Mounts, main.Mounts = mounts, mounts
-	f.onNetwork(&main)
+	f.OnNetwork(&main)
 	main.Pod.Hostname = "pod"
 	holder := withHolder(&main, &sidecar)
 	for _, c := range []engine.Container{holder, sidecar, main} {

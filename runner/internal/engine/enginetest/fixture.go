@@ -153,3 +153,24 @@ func (f *Fixture) Log(c engine.Container, stream engine.Stream) string {
 	}
 	return text.String()
 }
+
+// OnNetwork puts containers on the run's network, each as a pod of its own.
+func (f *Fixture) OnNetwork(containers ...*engine.Container) {
+	f.Helper()
+	subnet, err := f.Engine.CreateNetwork(f.Ctx, f.RunID, len(containers))
+	f.Must(err)
+	for i, c := range containers {
+		c.Pod.Subnet, c.Pod.Address = subnet, engine.Address(subnet, i)
+	}
+}
+
+// WithHolder makes the containers one pod, the first one's, and returns its holder.
+func WithHolder(members ...*engine.Container) engine.Container {
+	holder := engine.Container{ID: members[0].ID, Pod: members[0].Pod}
+	holder.ID.Container = engine.Holder
+	holder.Pod.Holder = holder.ID.Name()
+	for _, c := range members {
+		c.Pod = holder.Pod
+	}
+	return holder
+}
