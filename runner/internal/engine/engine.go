@@ -77,12 +77,10 @@ type Containers interface {
 	// Watch calls changed whenever List may have news, until ctx ends. It is
 	// only a hint: callers also list on a timer.
 	Watch(ctx context.Context, run string, changed func())
-	// Logs passes one stream of a started container to emit, from the first frame
-	// stamped at or after since, and returns nil once the container has exited
-	// and all is delivered. Stamps never fall within a stream, and a second call
-	// gives the same frames. A frame holds no newline but, perhaps, as its last
-	// byte, and is valid only during the call.
-	Logs(ctx context.Context, name string, stream Stream, since time.Time, emit func(at time.Time, frame []byte) error) error
+	// Logs passes streams of a started container to their sinks, and returns nil
+	// once the container has exited and all is delivered. Stamps never fall within
+	// a stream, and a second call gives the same frames.
+	Logs(ctx context.Context, name string, sinks ...Sink) error
 }
 
 // Access reaches into a container.
@@ -151,11 +149,20 @@ type PullProgress struct {
 // Stream is one of a container's two outputs.
 type Stream string
 
-// The streams. They are read apart, since only within one is time in order.
+// The streams. They are kept apart, since only within one is time in order.
 const (
 	Stdout Stream = "stdout"
 	Stderr Stream = "stderr"
 )
+
+// Sink takes one stream, from the first frame stamped at or after Since.
+type Sink struct {
+	Stream Stream
+	Since  time.Time
+	// Emit may run at the same time as another sink's. A frame holds no newline
+	// but, perhaps, as its last byte, and is valid only during the call.
+	Emit func(at time.Time, frame []byte) error
+}
 
 // Command is a program to run inside a container.
 type Command struct {

@@ -1,11 +1,11 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
 	"github.com/tfrun/tfrun/runner/internal/lifecycle"
@@ -52,49 +52,61 @@ func (s *supervisor) attempts(yield func(engine.ID, *store.Attempt) bool) {
 }
 
 func (s *supervisor) storeLogs(ctx context.Context, eng engine.Engine, id engine.ID, mayPrint bool) {
-	var streams errgroup.Group
 	if mayPrint {
-		streams.Go(func() error { return s.storeStream(ctx, eng, id, engine.Stdout) })
-		streams.Go(func() error { return s.storeStream(ctx, eng, id, engine.Stderr) })
-	}
-	if err := streams.Wait(); err != nil {
-		s.warn(id, "LogsIncomplete", "its output could not all be stored: "+err.Error())
+		if err := s.copyLogs(ctx, eng, id); err != nil {
+			s.warn(id, "LogsIncomplete", "its output could not all be stored: "+err.Error())
+		}
 	}
 	s.inbox.update(func(seen *lifecycle.Observed) { seen.Logged[id.Name()] = true })
 }
 
-// storeStream copies one stream to its file, resuming after each break from
-// where the file ends, so that no frame is lost or doubled.
-func (s *supervisor) storeStream(ctx context.Context, eng engine.Engine, id engine.ID, stream engine.Stream) (err error) {
-	file, err := logfile.AppendBounded(s.Dir.Log(id, stream), logLimit)
-	if err != nil {
-		return err
-	}
+// copyLogs copies each stream to its file, resuming after each break.
+func (s *supervisor) copyLogs(ctx context.Context, eng engine.Engine, id engine.ID) (err error) {
+	files := map[engine.Stream]*logfile.Bounded{}
 	defer func() {
-		if closeErr := file.Close(); err == nil {
-			err = closeErr
+		for _, file := range files {
+			err = cmp.Or(err, file.Close())
 		}
 	}()
-
-	for failures := 0; ; time.Sleep(logRetryPause) {
-		since, stored := file.Last()
-		err := eng.Logs(ctx, id.Name(), stream, since, func(at time.Time, frame []byte) error {
-			if stored > 0 && at.Equal(since) {
-				stored--
-				return nil
-			}
-			failures = 0
-			s.silence.frames.Add(1)
-			file.Write(at, frame)
-			return nil
-		})
-		if !errors.Is(err, engine.ErrUnreachable) {
-			failures++
+	for _, stream := range []engine.Stream{engine.Stdout, engine.Stderr} {
+		file, err := logfile.AppendBounded(s.Dir.Log(id, stream), logLimit)
+		if err != nil {
+			return err
 		}
-		if err == nil || errors.Is(err, engine.ErrNotFound) || failures > logRetries {
+		files[stream] = file
+	}
+
+	var failures atomic.Int32
+	for ; ; time.Sleep(logRetryPause) {
+		var sinks []engine.Sink
+		for stream, file := range files {
+			sinks = append(sinks, resume(stream, file, func() {
+				failures.Store(0)
+				s.silence.frames.Add(1)
+			}))
+		}
+		err := eng.Logs(ctx, id.Name(), sinks...)
+		if !errors.Is(err, engine.ErrUnreachable) {
+			failures.Add(1)
+		}
+		if err == nil || errors.Is(err, engine.ErrNotFound) || failures.Load() > logRetries {
 			return err
 		}
 	}
+}
+
+// resume carries on where a file ends, so that no frame is lost or doubled. It calls added for each new one.
+func resume(stream engine.Stream, file *logfile.Bounded, added func()) engine.Sink {
+	since, stored := file.Last()
+	return engine.Sink{Stream: stream, Since: since, Emit: func(at time.Time, frame []byte) error {
+		if stored > 0 && at.Equal(since) {
+			stored--
+			return nil
+		}
+		added()
+		file.Write(at, frame)
+		return nil
+	}}
 }
 
 // warn records an event about one attempt, from any goroutine.

@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"time"
 
 	tasks "github.com/containerd/containerd/api/services/tasks/v1"
 	"golang.org/x/sync/errgroup"
@@ -84,8 +83,8 @@ func runLogger(s slot, fifos []*os.File, logs []string) error {
 	return copies.Wait()
 }
 
-// Logs follows the file that the logger writes.
-func (h *handle) Logs(ctx context.Context, name string, stream engine.Stream, since time.Time, emit func(time.Time, []byte) error) (err error) {
+// Logs follows the files that the logger writes.
+func (h *handle) Logs(ctx context.Context, name string, sinks ...engine.Sink) (err error) {
 	ctx, leave := h.enter(ctx)
 	defer leave(&err)
 	c, err := h.container(ctx, name)
@@ -96,7 +95,7 @@ func (h *handle) Logs(ctx context.Context, name string, stream engine.Stream, si
 		return fmt.Errorf("tfrun did not start %s, and has no log of it: %w", name, engine.ErrNotFound)
 	}
 	ended := func() (bool, error) { return h.logEnded(ctx, c) }
-	if err := capture.Follow(ctx, filepath.Join(c.dir, string(stream)), since, ended, emit); err != nil {
+	if err := capture.Follow(ctx, c.dir, ended, sinks); err != nil {
 		return err
 	}
 	// A removal meanwhile would also read as the log's end.

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/system"
@@ -208,15 +207,6 @@ func TestMessageInsideAMount(t *testing.T) {
 	f.Equal("message", f.Status(c).Message, "done")
 }
 
-func TestTerminalLog(t *testing.T) {
-	f := onShared(t)
-	c := f.Script(`echo first; head -c 40000 /dev/zero | tr '\0' x; echo >&2; printf 'no newline'`)
-	c.TTY = true
-	f.Launch(c)
-	f.Equal("stdout", f.Log(c, engine.Stdout), "first\r\n"+strings.Repeat("x", 40000)+"\r\nno newline")
-	f.Equal("stderr", f.Log(c, engine.Stderr), "")
-}
-
 func TestExecEndsWithItsContext(t *testing.T) {
 	f := onShared(t)
 	c := f.Script(enginetest.Idle)
@@ -236,12 +226,12 @@ func TestExecEndsWithItsContext(t *testing.T) {
 // countLines checks that a stream is 1, 2, 3 ... and returns how far it goes.
 func (f fixture) countLines(c engine.Container) (n int) {
 	f.Helper()
-	f.Must(f.Engine.Logs(f.Ctx, c.ID.Name(), engine.Stdout, time.Time{}, func(_ time.Time, frame []byte) error {
+	f.Must(f.Engine.Logs(f.Ctx, c.ID.Name(), enginetest.Stdout(func(frame []byte) error {
 		if n++; string(frame) != fmt.Sprintln(n) {
 			return fmt.Errorf("line %d is %q", n, frame)
 		}
 		return nil
-	}))
+	})))
 	return n
 }
 

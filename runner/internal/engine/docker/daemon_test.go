@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/engine/enginetest"
 	"github.com/tfrun/tfrun/runner/internal/testhost"
 )
 
@@ -57,10 +58,10 @@ func TestDaemonRestart(t *testing.T) {
 			})
 			following, ended := make(chan struct{}), make(chan error, 1)
 			background.Go(func() {
-				ended <- f.Engine.Logs(ctx, c.ID.Name(), engine.Stdout, time.Time{}, func(time.Time, []byte) error {
+				ended <- f.Engine.Logs(ctx, c.ID.Name(), enginetest.Stdout(func([]byte) error {
 					close(following)
 					return nil
-				})
+				}))
 			})
 			<-following
 

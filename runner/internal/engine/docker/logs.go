@@ -1,31 +1,29 @@
 package docker
 
 import (
-	"bufio"
 	"bytes"
 	"context"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/pkg/stdcopy"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
 )
 
-// maxFrame is far above the 16 KiB at which the daemon cuts lines.
-const maxFrame = 4 << 20
-
-// Logs follows one stream of a container to its end.
-func (e *Engine) Logs(ctx context.Context, name string, stream engine.Stream, since time.Time, emit func(time.Time, []byte) error) error {
+// Logs follows a container's log to its end. The daemon decodes the whole of it
+// for each request, so the streams share one.
+func (e *Engine) Logs(ctx context.Context, name string, sinks ...engine.Sink) error {
 	found, err := e.inspect(ctx, name)
 	if err != nil {
 		return err
 	}
-	log := logReader{engine: e, id: found.ID, stream: stream, terminal: found.Config.Tty, emit: emit, last: since}
+	log := logReader{engine: e, id: found.ID, terminal: found.Config.Tty}
+	for _, sink := range sinks {
+		log.cursors = append(log.cursors, &cursor{Sink: sink})
+	}
 	switch status(found).State {
 	case engine.Created:
 		return fmt.Errorf("%s has no log, since it has not started", name)
@@ -39,32 +37,60 @@ func (e *Engine) Logs(ctx context.Context, name string, stream engine.Stream, si
 		if found.State.Running {
 			return fmt.Errorf("%w: the log of %s ended while it runs", engine.ErrUnreachable, name)
 		}
+		// The daemon may end a follower at the exit without sending the last lines.
+		if log.sawTheEnd(ctx) {
+			return nil
+		}
 	case engine.Exited:
 	}
-	// The daemon may end a follower at the exit without sending the last lines.
 	return log.read(ctx, false)
 }
 
-// logReader delivers each frame of a stream once, over several requests.
+// logReader delivers each frame of a log once, over several requests.
 type logReader struct {
 	engine   *Engine
 	id       string
-	stream   engine.Stream
 	terminal bool
-	emit     func(time.Time, []byte) error
-
-	last   time.Time // the newest stamp delivered
-	atLast int       // how many frames bore it: a long line's pieces share one
+	cursors  []*cursor
+	latest   logFrame // the last that the daemon sent
 }
 
+// read asks for the log from where the stream that is furthest behind left off.
 func (l *logReader) read(ctx context.Context, follow bool) error {
-	options := container.LogsOptions{
-		ShowStdout: l.stream == engine.Stdout, ShowStderr: l.stream == engine.Stderr,
-		Timestamps: true, Follow: follow,
+	options := container.LogsOptions{Follow: follow}
+	since := slices.MinFunc(l.cursors, func(a, b *cursor) int { return a.Since.Compare(b.Since) }).Since
+	if since.Unix() > 0 {
+		options.Since = fmt.Sprintf("%d.%09d", since.Unix(), since.Nanosecond())
 	}
-	if l.last.Unix() > 0 {
-		options.Since = fmt.Sprintf("%d.%09d", l.last.Unix(), l.last.Nanosecond())
+	for _, c := range l.cursors {
+		c.rewind()
 	}
+	return l.request(ctx, options, func(f logFrame) error {
+		l.latest = logFrame{f.stream, f.at, append(l.latest.text[:0], f.text...)}
+		for _, c := range l.cursors {
+			if c.Stream == f.stream {
+				return c.take(f.at, f.text)
+			}
+		}
+		return nil
+	})
+}
+
+// sawTheEnd checks the latest frame against the log's last one, which the daemon finds without decoding the rest.
+func (l *logReader) sawTheEnd(ctx context.Context) (same bool) {
+	// The pieces of a long line can be all alike, but for the last.
+	if !bytes.HasSuffix(l.latest.text, []byte("\n")) {
+		return false
+	}
+	err := l.request(ctx, container.LogsOptions{Tail: "1"}, func(f logFrame) error {
+		same = f.stream == l.latest.stream && f.at.Equal(l.latest.at) && bytes.Equal(f.text, l.latest.text)
+		return nil
+	})
+	return same && err == nil
+}
+
+func (l *logReader) request(ctx context.Context, options container.LogsOptions, each func(logFrame) error) error {
+	options.ShowStdout, options.ShowStderr, options.Timestamps = true, true, true
 	body, err := l.engine.openStream(ctx, func(ctx context.Context) (io.ReadCloser, error) {
 		return l.engine.api.ContainerLogs(ctx, l.id, options)
 	})
@@ -73,89 +99,46 @@ func (l *logReader) read(ctx context.Context, follow bool) error {
 	}
 	defer func() { _ = body.Close() }()
 
-	source := &failureKeeper{Reader: body}
-	split := splitFrames
-	if l.terminal {
-		split = splitTerminal
-	}
-	frames := bufio.NewScanner(source)
-	frames.Buffer(make([]byte, 64<<10), maxFrame)
-	// What is left when a connection breaks is part of a frame, and must not pass for one.
-	frames.Split(func(data []byte, atEOF bool) (int, []byte, error) { return split(data, atEOF && source.err == nil) })
-	for repeats := l.atLast; frames.Scan(); {
-		stamp, frame, _ := bytes.Cut(frames.Bytes(), []byte(" "))
-		var at time.Time
-		if at.UnmarshalText(stamp) != nil {
-			return fmt.Errorf("reading a log from Docker: %.200q has no time", frames.Bytes())
+	for f, err := range logFrames(body, l.terminal) {
+		if err != nil {
+			if ctx.Err() != nil {
+				break
+			}
+			return l.engine.explain(err)
 		}
-		switch {
-		case at.After(l.last):
-			l.last, l.atLast, repeats = at, 1, 0
-		case at.Before(l.last): // the clock was set back
-		case repeats > 0:
-			repeats--
-			continue
-		default:
-			l.atLast++
-		}
-		if err := l.emit(l.last, frame); err != nil {
+		if err := each(f); err != nil {
 			return err
 		}
 	}
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	return l.engine.explain(frames.Err())
+	return ctx.Err()
 }
 
-// failureKeeper remembers a read error other than EOF.
-type failureKeeper struct {
-	io.Reader
-	err error
+// cursor is how far a sink has come. Its Since is the newest stamp delivered.
+type cursor struct {
+	engine.Sink
+	atSince int // how many frames bore that stamp: a long line's pieces share one
+
+	// These two are about the answer that is being read.
+	reached bool // it has come as far as Since
+	repeats int  // how many of its frames with that stamp are still old ones
 }
 
-func (r *failureKeeper) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		r.err = err
-	}
-	return n, err
-}
+func (c *cursor) rewind() { c.reached, c.repeats = false, c.atSince }
 
-// splitFrames splits a log in which each message has a header with its kind and length.
-func splitFrames(data []byte, atEOF bool) (int, []byte, error) {
-	const header = 8
-	if len(data) >= header {
-		if end := header + int(binary.BigEndian.Uint32(data[4:])); end <= len(data) {
-			if stdcopy.StdType(data[0]) == stdcopy.Systemerr {
-				return 0, nil, fmt.Errorf("reading a log from Docker: %s", bytes.TrimSpace(data[header:end]))
-			}
-			return end, data[header:end], nil
-		}
+// take passes a frame on, unless the sink has had it or didn't ask for it.
+func (c *cursor) take(at time.Time, text []byte) error {
+	// Once there, an older stamp means that the clock was set back.
+	if c.reached = c.reached || !at.Before(c.Since); !c.reached {
+		return nil
 	}
-	if atEOF && len(data) > 0 {
-		return 0, nil, io.ErrUnexpectedEOF
+	switch {
+	case at.After(c.Since):
+		c.Since, c.atSince, c.repeats = at, 1, 0
+	case c.repeats > 0:
+		c.repeats--
+		return nil
+	default:
+		c.atSince++
 	}
-	return 0, nil, nil
-}
-
-// splitTerminal splits a terminal's log, which has no headers. A message ends
-// with its line, or where the next piece of a long line repeats the stamp.
-func splitTerminal(data []byte, atEOF bool) (int, []byte, error) {
-	end := bytes.IndexByte(data, '\n') + 1
-	line := data
-	if end > 0 {
-		line = data[:end]
-	} else if atEOF {
-		end = len(data)
-	}
-	if stamp := bytes.IndexByte(line, ' ') + 1; stamp > 0 {
-		if next := bytes.Index(line[stamp:], line[:stamp]); next >= 0 {
-			end = stamp + next
-		}
-	}
-	if end == 0 {
-		return 0, nil, nil
-	}
-	return end, data[:end], nil
+	return c.Emit(c.Since, text)
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
-	"time"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
 	"github.com/tfrun/tfrun/runner/internal/engine/enginetest"
@@ -102,10 +101,10 @@ func cutLink(f *enginetest.Fixture, node *testhost.Node) {
 	}
 	c := f.Script("echo before; " + enginetest.Idle)
 	f.Launch(c)
-	err = f.Engine.Logs(f.Ctx, c.ID.Name(), engine.Stdout, time.Time{}, func(time.Time, []byte) error {
+	err = f.Engine.Logs(f.Ctx, c.ID.Name(), enginetest.Stdout(func([]byte) error {
 		node.Cut(f.T)
 		return nil
-	})
+	}))
 	if !errors.Is(err, engine.ErrUnreachable) {
 		f.Errorf("a cut log gave %v", err)
 	}

@@ -283,7 +283,7 @@ func absent(f *Fixture) {
 
 	_, execErr := f.Engine.Exec(f.Ctx, name, engine.Command{Args: []string{"true"}})
 	_, archiveErr := f.Engine.Archive(f.Ctx, name, "/etc")
-	logsErr := f.Engine.Logs(f.Ctx, name, engine.Stdout, time.Time{}, func(time.Time, []byte) error { return nil })
+	logsErr := f.Engine.Logs(f.Ctx, name, Stdout(func([]byte) error { return nil }))
 	for method, err := range map[string]error{"Exec": execErr, "Archive": archiveErr, "Logs": logsErr} {
 		if !errors.Is(err, engine.ErrNotFound) {
 			f.Errorf("%s = %v, want ErrNotFound", method, err)

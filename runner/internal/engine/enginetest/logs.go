@@ -16,21 +16,36 @@ type frame struct {
 	Text string
 }
 
-// frames reads a stream to its end, and checks the rules that hold for any frames.
-func (f *Fixture) frames(c engine.Container, stream engine.Stream, since time.Time) (all []frame) {
-	f.Helper()
+// Stdout is a sink for the whole of that stream.
+func Stdout(emit func(frame []byte) error) engine.Sink {
+	return engine.Sink{Stream: engine.Stdout, Emit: func(_ time.Time, frame []byte) error { return emit(frame) }}
+}
+
+// collect is a sink that keeps its frames, and checks the rules that hold for any.
+func collect(all *[]frame, stream engine.Stream, since time.Time) engine.Sink {
 	last := since
-	f.Must(f.Engine.Logs(f.Ctx, c.ID.Name(), stream, since, func(at time.Time, text []byte) error {
+	return engine.Sink{Stream: stream, Since: since, Emit: func(at time.Time, text []byte) error {
 		if at.Before(last) {
 			return fmt.Errorf("frame %q is stamped %v, before %v", text, at, last)
 		}
 		if strings.Contains(strings.TrimSuffix(string(text), "\n"), "\n") {
 			return fmt.Errorf("frame %q has a newline inside", text)
 		}
-		all, last = append(all, frame{At: at, Text: string(text)}), at
+		*all, last = append(*all, frame{At: at, Text: string(text)}), at
 		return nil
-	}))
+	}}
+}
+
+// frames reads a stream to its end.
+func (f *Fixture) frames(c engine.Container, stream engine.Stream, since time.Time) (all []frame) {
+	f.Helper()
+	f.Must(f.Engine.Logs(f.Ctx, c.ID.Name(), collect(&all, stream, since)))
 	return all
+}
+
+// from gives the frames stamped at or after one of them.
+func from(all []frame, i int) []frame {
+	return all[slices.IndexFunc(all, func(fr frame) bool { return fr.At.Equal(all[i].At) }):]
 }
 
 // AwaitOutput follows a container's stdout until it holds some text, and gives it so far.
@@ -38,12 +53,12 @@ func (f *Fixture) AwaitOutput(c engine.Container, text string) string {
 	f.Helper()
 	found := errors.New("found")
 	var seen strings.Builder
-	err := f.Engine.Logs(f.Ctx, c.ID.Name(), engine.Stdout, time.Time{}, func(_ time.Time, frame []byte) error {
+	err := f.Engine.Logs(f.Ctx, c.ID.Name(), Stdout(func(frame []byte) error {
 		if seen.Write(frame); strings.Contains(seen.String(), text) {
 			return found
 		}
 		return nil
-	})
+	}))
 	if !errors.Is(err, found) {
 		f.Fatalf("Logs returned %v, not emit's error at %q; it gave %q", err, text, seen.String())
 	}
@@ -69,20 +84,25 @@ func logsAreExact(f *Fixture) {
 }
 
 func logsResume(f *Fixture) {
-	c := f.Script(counting, "300")
+	const lines = 300
+	c := f.Script(counting, fmt.Sprint(lines))
 	f.Launch(c)
-	for _, stream := range []engine.Stream{engine.Stdout, engine.Stderr} {
-		all := f.frames(c, stream, time.Time{})
-		if len(all) < 300 {
-			f.Fatalf("%s has %d frames for 300 lines", stream, len(all))
-		}
-		f.Equal("a second reading", f.frames(c, stream, time.Time{}), all)
-		for _, cut := range []int{0, 1, 150, len(all) - 1} {
-			first := slices.IndexFunc(all, func(fr frame) bool { return fr.At.Equal(all[cut].At) })
-			f.Equal(fmt.Sprintf("%s since frame %d", stream, cut), f.frames(c, stream, all[cut].At), all[first:])
-		}
-		f.Equal("frames after the last", len(f.frames(c, stream, all[len(all)-1].At.Add(time.Nanosecond))), 0)
+	both := func(outSince, errSince time.Time) (stdout, stderr []frame) {
+		f.Must(f.Engine.Logs(f.Ctx, c.ID.Name(), collect(&stdout, engine.Stdout, outSince), collect(&stderr, engine.Stderr, errSince)))
+		return stdout, stderr
 	}
+	stdout, stderr := both(time.Time{}, time.Time{})
+	if len(stdout) < lines || len(stderr) < lines {
+		f.Fatalf("the streams have %d and %d frames for %d lines each", len(stdout), len(stderr), lines)
+	}
+	f.Equal("stderr alone", f.frames(c, engine.Stderr, time.Time{}), stderr)
+	// Each stream has a place of its own.
+	for _, cut := range [][2]int{{0, 0}, {1, 150}, {150, 1}, {lines - 1, 0}, {lines - 1, lines - 1}} {
+		gotOut, gotErr := both(stdout[cut[0]].At, stderr[cut[1]].At)
+		f.Equal(fmt.Sprint("stdout, since the frames ", cut), gotOut, from(stdout, cut[0]))
+		f.Equal(fmt.Sprint("stderr, since the frames ", cut), gotErr, from(stderr, cut[1]))
+	}
+	f.Equal("frames after the last", len(f.frames(c, engine.Stdout, stdout[len(stdout)-1].At.Add(time.Nanosecond))), 0)
 }
 
 func logsLongLines(f *Fixture) {
@@ -99,20 +119,20 @@ func logsFollow(f *Fixture) {
 
 	ctx, cancel := context.WithCancel(f.Ctx)
 	defer cancel()
-	err := f.Engine.Logs(ctx, c.ID.Name(), engine.Stdout, time.Time{}, func(time.Time, []byte) error {
+	err := f.Engine.Logs(ctx, c.ID.Name(), Stdout(func([]byte) error {
 		cancel()
 		return nil
-	})
+	}))
 	if err == nil {
 		f.Error("a cancelled Logs returned nil, which says that the log is complete")
 	}
 
 	var seen string
-	f.Must(f.Engine.Logs(f.Ctx, c.ID.Name(), engine.Stdout, time.Time{}, func(_ time.Time, frame []byte) error {
+	f.Must(f.Engine.Logs(f.Ctx, c.ID.Name(), Stdout(func(frame []byte) error {
 		if seen += string(frame); seen == "first\n" {
 			return f.Engine.Stop(f.Ctx, c.ID.Name())
 		}
 		return nil
-	}))
+	})))
 	f.Equal("the followed log", seen, "first\nlast\n")
 }

@@ -81,13 +81,13 @@ func nudge(c chan<- struct{}) {
 	}
 }
 
-// Logs follows the file that the shim writes.
-func (e *Engine) Logs(ctx context.Context, name string, stream engine.Stream, since time.Time, emit func(time.Time, []byte) error) error {
+// Logs follows the files that the shim writes.
+func (e *Engine) Logs(ctx context.Context, name string, sinks ...engine.Sink) error {
 	c, err := e.container(name)
 	if err != nil {
 		return err
 	}
-	if err := capture.Follow(ctx, c.path(string(stream)), since, c.shimEnded, emit); err != nil {
+	if err := capture.Follow(ctx, c.dir, c.shimEnded, sinks); err != nil {
 		return err
 	}
 	// A removal meanwhile would also read as the log's end.

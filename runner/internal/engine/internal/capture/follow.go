@@ -4,8 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"path/filepath"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tfrun/tfrun/runner/internal/engine"
 	"github.com/tfrun/tfrun/runner/internal/logfile"
 )
 
@@ -15,10 +19,17 @@ const (
 	maxPoll = 100 * time.Millisecond
 )
 
-// Follow passes a log to emit, from the first frame stamped at or after since.
-// It returns nil at the log's end, once ended has said that no more will come.
-func Follow(ctx context.Context, path string, since time.Time, ended func() (bool, error), emit func(time.Time, []byte) error) error {
-	log := logfile.NewReader(path)
+// Follow passes each sink the log in dir that is named after its stream. It
+// returns nil at the logs' end, once ended has said that no more will come.
+func Follow(ctx context.Context, dir string, ended func() (bool, error), sinks []engine.Sink) error {
+	followers, ctx := errgroup.WithContext(ctx)
+	for _, sink := range sinks {
+		followers.Go(func() error { return follow(ctx, logfile.NewReader(filepath.Join(dir, string(sink.Stream))), ended, sink) })
+	}
+	return followers.Wait()
+}
+
+func follow(ctx context.Context, log *logfile.Reader, ended func() (bool, error), sink engine.Sink) error {
 	for pause := minPoll; ; pause = min(2*pause, maxPoll) {
 		// Asked first: a log is complete only if it is read after its writer has gone.
 		complete, err := ended()
@@ -30,8 +41,8 @@ func Follow(ctx context.Context, path string, since time.Time, ended func() (boo
 			if errors.Is(err, io.EOF) {
 				break
 			}
-			if err == nil && !frame.Time.Before(since) {
-				err = emit(frame.Time, frame.Text)
+			if err == nil && !frame.Time.Before(sink.Since) {
+				err = sink.Emit(frame.Time, frame.Text)
 			}
 			if err != nil {
 				return err
