@@ -1,15 +1,9 @@
 package bench
 
 import (
-	"bytes"
-	"context"
 	"encoding/json"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"os/exec"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -38,32 +32,7 @@ func (r *rig) compose(replicas int, hostNetwork bool, command ...string) func(ar
 func (r *rig) floor(replicas int, hostNetwork bool) {
 	// With more at once, Docker loses count of the network's containers, and can't remove it.
 	const atOnce = 16
-	client := &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", strings.TrimPrefix(r.docker.DockerHost(), "unix://"))
-	}}}
-	defer client.CloseIdleConnections()
-	call := func(method, path string, body any) error {
-		var text []byte
-		if body != nil {
-			text, _ = json.Marshal(body)
-		}
-		request, err := http.NewRequest(method, "http://docker"+path, bytes.NewReader(text))
-		if err != nil {
-			return err
-		}
-		request.Header.Set("Content-Type", "application/json")
-		response, err := client.Do(request)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		answer, err := io.ReadAll(response.Body)
-		if response.StatusCode >= http.StatusMultipleChoices {
-			return fmt.Errorf("%s %s: %s", method, path, answer)
-		}
-		return err
-	}
-
+	call := r.docker.Request
 	network := "host"
 	if !hostNetwork {
 		network = "floor"

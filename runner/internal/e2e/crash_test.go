@@ -177,6 +177,32 @@ func TestRunOutlivesItsUpAndItsSupervisor(t *testing.T) {
 	})
 }
 
+// Each supervisor is killed in mid-flow, and the next one reads Docker's log the other way: from the file, or the API.
+func TestEachLineIsStoredOnceAcrossSupervisors(t *testing.T) {
+	const rounds, lines = 4, 5000
+	f := onOwnDocker(t)
+	id := f.detach(job("chatty", role("Worker", 1, fmt.Sprintf(`for round in $(seq %d); do
+		seq %d | sed "s/^/out $round /" & seq %[2]d | sed "s/^/err $round /" >&2; wait; await round$round; done`, rounds, lines))))
+	want := map[string][]string{}
+	for round := 1; round <= rounds; round++ {
+		f.until("the round's first line", func() bool { return strings.Contains(f.ok("logs", id), fmt.Sprintf("out %d 1\n", round)) })
+		f.killSupervisor(id)
+		f.host.ShowData(t, round%2 == 1)
+		f.mark(fmt.Sprint("round", round))
+		for line := range lines {
+			for _, stream := range []string{"out", "err"} {
+				want[stream] = append(want[stream], fmt.Sprintln(stream, round, line+1))
+			}
+		}
+	}
+	f.run(0, "wait", id)
+	got := map[string][]string{}
+	for line := range strings.Lines(f.ok("logs", id, "worker-0")) {
+		got[line[:3]] = append(got[line[:3]], line)
+	}
+	f.equal("the streams", got, want)
+}
+
 func TestWaitingJobReapsAnOrphan(t *testing.T) {
 	f := onProcess(t)
 	f.fakeGPUs(1)

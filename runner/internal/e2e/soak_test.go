@@ -81,6 +81,9 @@ func (f *fixture) soak(jobs int) {
 	checks := 0
 	for ; !closed(done); checks++ {
 		f.checkStore()
+		if f.host != nil {
+			f.host.ShowData(f, checks%2 == 0) // so that logs are read in both ways
+		}
 		time.Sleep(time.Second)
 	}
 
@@ -96,6 +99,7 @@ func (f *fixture) soak(jobs int) {
 		f.checkSoakLogs(run)
 	}
 	f.checkNoCardWasShared(runs)
+	f.checkASupervisorDoesNotGrow()
 	f.nothingLeft()
 	f.equal("files of live runs", slices.Concat(f.glob("state/live/*"), f.glob("state/runs/*/engine")), []string{})
 	if !eventually(func() bool { return maps.Equal(f.daemonUsage(), before) }) {
@@ -175,31 +179,4 @@ func (f *fixture) checkNoCardWasShared(runs map[string]storedRun) {
 			}
 		}
 	}
-}
-
-// daemonUsage counts what a leak on Docker would add to: an open stream shows as an event listener.
-func (f *fixture) daemonUsage() map[string]int {
-	if f.host == nil {
-		return nil
-	}
-	links, err := f.host.Command("ip", "-o", "link").Output()
-	f.must(err)
-	usage := map[string]int{"interfaces": strings.Count(string(links), "\n")}
-	for _, kind := range []string{"container", "volume", "network"} {
-		args := []string{kind, "ls", "--quiet"}
-		if kind == "container" {
-			args = append(args, "--all")
-		}
-		usage[kind+"s"] = len(strings.Fields(f.docker(args...)))
-	}
-	listeners, root, _ := strings.Cut(f.docker("info", "--format", "{{.NEventsListener}} {{.DockerRootDir}}"), " ")
-	usage["event listeners"], _ = strconv.Atoi(listeners)
-	paths, _ := os.ReadDir("/proc")
-	for _, entry := range paths {
-		if args, _ := os.ReadFile("/proc/" + entry.Name() + "/cmdline"); strings.Contains(string(args), "--data-root") && strings.Contains(string(args), root) {
-			mounts, _ := os.ReadFile("/proc/" + entry.Name() + "/mountinfo")
-			usage["mounts"] = strings.Count(string(mounts), "\n")
-		}
-	}
-	return usage
 }

@@ -77,8 +77,8 @@ type Containers interface {
 	// Watch calls changed whenever List may have news, until ctx ends. It is
 	// only a hint: callers also list on a timer.
 	Watch(ctx context.Context, run string, changed func())
-	// Logs passes streams of a started container to their sinks, and returns nil
-	// once the container has exited and all is delivered. Stamps never fall within
+	// Logs passes one or both streams of a started container to their sinks, and
+	// returns nil once it has exited and all is delivered. Stamps never fall within
 	// a stream, and a second call gives the same frames.
 	Logs(ctx context.Context, name string, sinks ...Sink) error
 }

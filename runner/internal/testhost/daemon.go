@@ -2,9 +2,13 @@ package testhost
 
 import (
 	"bytes"
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -37,6 +41,48 @@ func (h *Host) Docker(t testing.TB, args ...string) string {
 	out, err := h.docker(nil, args...)
 	must(t, err)
 	return out
+}
+
+// ShowData lets programs outside the host read Docker's logs and volumes, as root
+// can. At first they can't, like a user in the docker group.
+func (h *Host) ShowData(t testing.TB, show bool) {
+	t.Helper()
+	for _, name := range []string{"containers", "volumes"} {
+		// Inside the host, a mount covers this link.
+		link := filepath.Join(h.dir, "docker", name)
+		if !show {
+			must(t, os.RemoveAll(link))
+		} else if err := os.Symlink(filepath.Join("..", "docker-data", name), link); !errors.Is(err, os.ErrExist) {
+			must(t, err)
+		}
+	}
+}
+
+// Request makes a call of Docker's API, for what the docker command can't do, or does slowly.
+func (h *Host) Request(method, path string, body any) error {
+	var text []byte
+	if body != nil {
+		text, _ = json.Marshal(body)
+	}
+	request, err := http.NewRequest(method, "http://docker"+path, bytes.NewReader(text))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := h.api.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return fmt.Errorf("%s %s: %s", method, path, answer)
+	}
+	return err
+}
+
+func (h *Host) dialDocker(ctx context.Context, _, _ string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "unix", strings.TrimPrefix(h.DockerHost(), "unix://"))
 }
 
 // RestartDocker is StopDocker, then StartDocker.

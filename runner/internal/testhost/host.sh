@@ -12,11 +12,13 @@ unshare --net --mount --uts --pid --fork sh -ec '
 	mount -t proc proc /proc
 	mount -t tmpfs tmpfs /run
 	[ ! -d /etc/docker ] || mount -t tmpfs tmpfs /etc/docker
+	mkdir "$1/docker" "$1/docker-data"
+	mount --bind "$1/docker-data" "$1/docker"
 	ip link set lo up
 	echo "$pid"
 	cat >/dev/null
 	exit
-'
+' sh "$dir"
 
 rm -rf "$dir"
 for group in /sys/fs/cgroup/"$cgroup" /sys/fs/cgroup/*/"$cgroup"; do

@@ -2,8 +2,8 @@
 // machine's network or outlive the test binary.
 //
 // A host is a set of network, mount, UTS and PID namespaces, with its own
-// containerd and dockerd. It shares the machine's files, except /run and
-// /etc/docker, and has no route out. Cluster joins several in one network.
+// containerd and dockerd. It shares the machine's files, except /run, /etc/docker
+// and Docker's data, and has no route out. Cluster joins several in one network.
 package testhost
 
 import (
@@ -12,6 +12,7 @@ import (
 	_ "embed"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -34,6 +35,7 @@ type Host struct {
 	keeper  *exec.Cmd
 	leash   io.Closer // closing it ends the host, as the test binary's death does
 	dockerd *daemon
+	api     http.Client
 	// dockerFlags are for every start of dockerd.
 	dockerFlags []string
 }
@@ -123,6 +125,7 @@ func newHost() (*Host, error) {
 		return nil, err
 	}
 	h := &Host{dir: dir}
+	h.api.Transport = &http.Transport{DialContext: h.dialDocker}
 	return h, h.unshare()
 }
 

@@ -56,18 +56,23 @@ func TestDaemonRestart(t *testing.T) {
 					}
 				}
 			})
-			following, ended := make(chan struct{}), make(chan error, 1)
-			background.Go(func() {
-				ended <- f.Engine.Logs(ctx, c.ID.Name(), enginetest.Stdout(func([]byte) error {
-					close(following)
-					return nil
-				}))
-			})
-			<-following
+			following, ended := make(chan struct{}), make(chan error, 2)
+			for _, fromFile := range []bool{false, true} {
+				f.host.ShowData(t, fromFile)
+				background.Go(func() {
+					ended <- f.Engine.Logs(ctx, c.ID.Name(), enginetest.Stdout(func([]byte) error {
+						following <- struct{}{}
+						return nil
+					}))
+				})
+				<-following
+			}
 
 			f.host.StopDocker(t, signal)
-			if err := <-ended; signal == syscall.SIGKILL && !errors.Is(err, engine.ErrUnreachable) {
-				t.Errorf("the log of a running container ended with %v", err)
+			for range cap(ended) {
+				if err := <-ended; signal == syscall.SIGKILL && !errors.Is(err, engine.ErrUnreachable) {
+					t.Errorf("the log of a running container ended with %v", err)
+				}
 			}
 			if _, err := f.Engine.Info(f.Ctx); !errors.Is(err, engine.ErrUnreachable) {
 				t.Errorf("Info = %v", err)

@@ -1,7 +1,7 @@
 // Package docker runs containers on a Docker Engine, through its API.
 //
-// It assumes no file system in common with the daemon, and needs no registry
-// for anything of its own.
+// It needs no file system in common with the daemon, and no registry for
+// anything of its own.
 package docker
 
 import (

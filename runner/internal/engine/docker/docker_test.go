@@ -13,7 +13,14 @@ import (
 func TestMain(m *testing.M) { os.Exit(testhost.Main(m)) }
 
 func TestContract(t *testing.T) {
-	enginetest.Run(t, subject(Endpoint{Host: testhost.Shared(t).DockerHost()}, t.TempDir()))
+	enginetest.Run(t, subject(Endpoint{Host: sharedHost(t).DockerHost()}, t.TempDir()))
+}
+
+// sharedHost lets the engine read logs from their files. Over SSH, the contract tests the API's.
+func sharedHost(t *testing.T) *testhost.Host {
+	host := testhost.Shared(t)
+	host.ShowData(t, true)
+	return host
 }
 
 func subject(endpoint Endpoint, dir string) enginetest.Subject {
@@ -39,7 +46,7 @@ type fixture struct {
 // onShared starts a parallel test on the common host.
 func onShared(t *testing.T) fixture {
 	t.Parallel()
-	return on(t, testhost.Shared(t))
+	return on(t, sharedHost(t))
 }
 
 func on(t *testing.T, host *testhost.Host) fixture {

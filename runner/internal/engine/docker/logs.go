@@ -5,74 +5,66 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
-	"time"
 
 	"github.com/docker/docker/api/types/container"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
 )
 
-// Logs follows a container's log to its end. The daemon decodes the whole of it
-// for each request, so the streams share one.
+// Logs follows a container's log to its end.
 func (e *Engine) Logs(ctx context.Context, name string, sinks ...engine.Sink) error {
 	found, err := e.inspect(ctx, name)
 	if err != nil {
 		return err
 	}
-	log := logReader{engine: e, id: found.ID, terminal: found.Config.Tty}
-	for _, sink := range sinks {
-		log.cursors = append(log.cursors, &cursor{Sink: sink})
-	}
-	switch status(found).State {
-	case engine.Created:
+	if status(found).State == engine.Created {
 		return fmt.Errorf("%s has no log, since it has not started", name)
-	case engine.Running:
+	}
+	cursors := newCursors(sinks)
+	if log := e.openJSONLog(found); log != nil {
+		defer log.file.Close()
+		return e.followJSONLog(ctx, log, found, cursors.take)
+	}
+
+	log := logReader{engine: e, id: found.ID, terminal: found.Config.Tty, cursors: cursors}
+	if found.State.Running {
 		if err := log.read(ctx, true); err != nil {
 			return err
 		}
-		if found, err = e.inspect(ctx, found.ID); err != nil {
+		// The daemon may end a follower at the exit without sending the last lines.
+		if err := e.confirmExit(ctx, found.ID); err != nil || log.sawTheEnd(ctx) {
 			return err
 		}
-		if found.State.Running {
-			return fmt.Errorf("%w: the log of %s ended while it runs", engine.ErrUnreachable, name)
-		}
-		// The daemon may end a follower at the exit without sending the last lines.
-		if log.sawTheEnd(ctx) {
-			return nil
-		}
-	case engine.Exited:
 	}
 	return log.read(ctx, false)
 }
 
-// logReader delivers each frame of a log once, over several requests.
+// confirmExit is for an answer that ended as it does at an exit, which it also does when the daemon stops.
+func (e *Engine) confirmExit(ctx context.Context, id string) error {
+	found, err := e.inspect(ctx, id)
+	if err == nil && found.State.Running {
+		return fmt.Errorf("%w: the log of %s ended while it runs", engine.ErrUnreachable, status(found).Name)
+	}
+	return err
+}
+
+// logReader reads a log through the API. The daemon decodes the whole of it for each request, so the streams share one.
 type logReader struct {
 	engine   *Engine
 	id       string
 	terminal bool
-	cursors  []*cursor
+	cursors  cursors
 	latest   logFrame // the last that the daemon sent
 }
 
-// read asks for the log from where the stream that is furthest behind left off.
 func (l *logReader) read(ctx context.Context, follow bool) error {
 	options := container.LogsOptions{Follow: follow}
-	since := slices.MinFunc(l.cursors, func(a, b *cursor) int { return a.Since.Compare(b.Since) }).Since
-	if since.Unix() > 0 {
+	if since := l.cursors.rewind(); since.Unix() > 0 {
 		options.Since = fmt.Sprintf("%d.%09d", since.Unix(), since.Nanosecond())
-	}
-	for _, c := range l.cursors {
-		c.rewind()
 	}
 	return l.request(ctx, options, func(f logFrame) error {
 		l.latest = logFrame{f.stream, f.at, append(l.latest.text[:0], f.text...)}
-		for _, c := range l.cursors {
-			if c.Stream == f.stream {
-				return c.take(f.at, f.text)
-			}
-		}
-		return nil
+		return l.cursors.take(f)
 	})
 }
 
@@ -111,34 +103,4 @@ func (l *logReader) request(ctx context.Context, options container.LogsOptions, 
 		}
 	}
 	return ctx.Err()
-}
-
-// cursor is how far a sink has come. Its Since is the newest stamp delivered.
-type cursor struct {
-	engine.Sink
-	atSince int // how many frames bore that stamp: a long line's pieces share one
-
-	// These two are about the answer that is being read.
-	reached bool // it has come as far as Since
-	repeats int  // how many of its frames with that stamp are still old ones
-}
-
-func (c *cursor) rewind() { c.reached, c.repeats = false, c.atSince }
-
-// take passes a frame on, unless the sink has had it or didn't ask for it.
-func (c *cursor) take(at time.Time, text []byte) error {
-	// Once there, an older stamp means that the clock was set back.
-	if c.reached = c.reached || !at.Before(c.Since); !c.reached {
-		return nil
-	}
-	switch {
-	case at.After(c.Since):
-		c.Since, c.atSince, c.repeats = at, 1, 0
-	case c.repeats > 0:
-		c.repeats--
-		return nil
-	default:
-		c.atSince++
-	}
-	return c.Emit(c.Since, text)
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
-	"github.com/tfrun/tfrun/runner/internal/engine/enginetest"
 )
 
 func TestTerminalLog(t *testing.T) {
@@ -86,26 +85,6 @@ func TestAFollowerThatEndsEarly(t *testing.T) {
 			t.Errorf("after %d frames: %v, with %d more readings\n%s", followed, err, rereads, diff)
 		}
 	}
-}
-
-func TestLogsOfBothStreamsResumeWhileItRuns(t *testing.T) {
-	f := onShared(t)
-	c := f.Script(`trap 'echo last; echo last >&2; exit' TERM; echo first >&2; echo first; ` + enginetest.Idle)
-	f.Launch(c)
-	f.AwaitOutput(c, "first\n")
-	var stdout, stderr string
-	f.Must(f.Engine.Logs(f.Ctx, c.ID.Name(),
-		engine.Sink{Stream: engine.Stdout, Since: time.Now(), Emit: func(_ time.Time, frame []byte) error {
-			stdout += string(frame)
-			return nil
-		}},
-		engine.Sink{Stream: engine.Stderr, Emit: func(_ time.Time, frame []byte) error {
-			if stderr += string(frame); stderr == "first\n" {
-				return f.Engine.Stop(f.Ctx, c.ID.Name())
-			}
-			return nil
-		}}))
-	f.Equal("the streams", []string{stdout, stderr}, []string{"last\n", "first\nlast\n"})
 }
 
 // FuzzLogFrames checks that frames don't depend on how an answer arrives, and that a broken one gives no part of a frame.

@@ -1,7 +1,6 @@
 package docker
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net"
@@ -81,18 +80,12 @@ func TestRemovedNetworkComesBack(t *testing.T) {
 
 func TestTwinNetworks(t *testing.T) {
 	f := onShared(t)
-	daemon := &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", strings.TrimPrefix(f.host.DockerHost(), "unix://"))
-	}}}
-	defer daemon.CloseIdleConnections()
 	addTwin := func() {
-		answer, err := daemon.Post("http://docker/networks/create", "application/json", strings.NewReader(`{"Name": "`+networkName(f.RunID)+`"}`))
-		f.Must(err)
-		f.Must(answer.Body.Close())
-		if answer.StatusCode == http.StatusConflict {
+		err := f.host.Request("POST", "/networks/create", map[string]string{"Name": networkName(f.RunID)})
+		if says(err, "already exists") {
 			t.Skip("this Docker allows no two networks of one name")
 		}
-		f.Equal("status", answer.StatusCode, http.StatusCreated)
+		f.Must(err)
 	}
 	c := f.Script("hostname -i")
 	f.OnNetwork(&c)

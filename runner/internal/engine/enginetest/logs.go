@@ -114,7 +114,7 @@ func logsLongLines(f *Fixture) {
 }
 
 func logsFollow(f *Fixture) {
-	c := f.Script(`trap 'echo last; exit 0' TERM; echo first; ` + Idle)
+	c := f.Script(`trap 'echo last; echo bye >&2; exit 0' TERM; echo first; ` + Idle)
 	f.Launch(c)
 
 	ctx, cancel := context.WithCancel(f.Ctx)
@@ -128,11 +128,15 @@ func logsFollow(f *Fixture) {
 	}
 
 	var seen string
-	f.Must(f.Engine.Logs(f.Ctx, c.ID.Name(), Stdout(func(frame []byte) error {
+	var stderr []frame
+	f.Must(f.Engine.Logs(f.Ctx, c.ID.Name(), collect(&stderr, engine.Stderr, time.Time{}), Stdout(func(frame []byte) error {
 		if seen += string(frame); seen == "first\n" {
 			return f.Engine.Stop(f.Ctx, c.ID.Name())
 		}
 		return nil
 	})))
 	f.Equal("the followed log", seen, "first\nlast\n")
+	if len(stderr) != 1 || stderr[0].Text != "bye\n" {
+		f.Errorf("the followed stderr is %v", stderr)
+	}
 }

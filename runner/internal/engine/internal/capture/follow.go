@@ -5,18 +5,11 @@ import (
 	"errors"
 	"io"
 	"path/filepath"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
 	"github.com/tfrun/tfrun/runner/internal/logfile"
-)
-
-// A log is looked at less often the longer it has been silent.
-const (
-	minPoll = 5 * time.Millisecond
-	maxPoll = 100 * time.Millisecond
 )
 
 // Follow passes each sink the log in dir that is named after its stream. It
@@ -30,7 +23,7 @@ func Follow(ctx context.Context, dir string, ended func() (bool, error), sinks [
 }
 
 func follow(ctx context.Context, log *logfile.Reader, ended func() (bool, error), sink engine.Sink) error {
-	for pause := minPoll; ; pause = min(2*pause, maxPoll) {
+	for pace := new(Pace); ; {
 		// Asked first: a log is complete only if it is read after its writer has gone.
 		complete, err := ended()
 		if err != nil {
@@ -50,7 +43,7 @@ func follow(ctx context.Context, log *logfile.Reader, ended func() (bool, error)
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			pause = minPoll
+			pace.Quicken()
 		}
 		if complete {
 			return nil
@@ -58,7 +51,7 @@ func follow(ctx context.Context, log *logfile.Reader, ended func() (bool, error)
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(pause):
+		case <-pace.Next():
 		}
 	}
 }
