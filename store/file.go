@@ -1,12 +1,13 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math/rand/v2"
 	"os"
 	"runtime/debug"
+	"strings"
 	"syscall"
 	"time"
 
@@ -22,21 +23,23 @@ func (s *Store) transact(writable bool, fn func(*Tx) error) (err error) {
 	s.busy.Lock()
 	defer s.busy.Unlock()
 
-	// bbolt meets a damaged file with a panic or a memory fault.
 	var file *os.File
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = s.damaged(cause)
 			// The mapping outlives Close, and would keep the lock.
 			_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
 			_ = file.Close()
+			if !fromDamage(cause) {
+				panic(cause)
+			}
+			err = s.damaged(cause)
 		}
 	}()
 
 	db, err := s.open(writable, &file)
 	if err != nil {
-		return s.explain(err)
+		return err
 	}
 	tx, err := db.Begin(writable)
 	if err != nil {
@@ -57,6 +60,13 @@ func (s *Store) transact(writable bool, fn func(*Tx) error) (err error) {
 	return err
 }
 
+// fromDamage tells how bbolt meets a damaged file, with a panic of its own or a
+// fault in its mapping, from a bug in the caller. It must run during the panic.
+func fromDamage(cause any) bool {
+	_, fault := cause.(interface{ Addr() uintptr })
+	return fault || bytes.Contains(debug.Stack(), []byte("go.etcd.io/bbolt"))
+}
+
 // open waits for the lock itself, since bbolt would retry only every 50 ms.
 func (s *Store) open(writable bool, file **os.File) (*bolt.DB, error) {
 	options := &bolt.Options{
@@ -75,12 +85,16 @@ func (s *Store) open(writable bool, file **os.File) (*bolt.DB, error) {
 	const pause = 2 * time.Millisecond
 	for range lockTimeout / pause {
 		db, err := bolt.Open(s.path, 0o600, options)
-		if !errors.Is(err, bolterrors.ErrTimeout) {
-			return db, err
+		switch {
+		case errors.Is(err, bolterrors.ErrTimeout):
+			time.Sleep(rand.N(2 * pause))
+		case err != nil && !errors.As(err, new(syscall.Errno)):
+			return nil, s.damaged(err)
+		default:
+			return db, s.explain(err)
 		}
-		time.Sleep(rand.N(2 * pause))
 	}
-	return nil, bolterrors.ErrTimeout
+	return nil, fmt.Errorf("the store %s has been locked for %s. Resume or end the process that has it open (`fuser` names it)", s.path, lockTimeout)
 }
 
 func (s *Store) checkWhole(tx *bolt.Tx, file *os.File) error {
@@ -94,22 +108,20 @@ func (s *Store) checkWhole(tx *bolt.Tx, file *os.File) error {
 	return s.checkFormat(tx)
 }
 
-// explain adds the way out to an error from bbolt or the file system.
+// explain adds the way out to an error that is no fault of the file's content.
 func (s *Store) explain(err error) error {
-	var errno syscall.Errno
-	switch {
-	case err == nil:
+	if err == nil {
 		return nil
-	case errors.Is(err, bolterrors.ErrTimeout):
-		return fmt.Errorf("the store %s has been locked for %s. Resume or end the process that has it open (`fuser` names it)", s.path, lockTimeout)
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		return fmt.Errorf("the disk of the store %s is full (%w). Free some space, or use another --state-dir", s.path, err)
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
-		return fmt.Errorf("the store %s is read-only or not yours (%w). Make it and its directory writable, or use another --state-dir", s.path, err)
-	case errors.As(err, &errno):
-		return fmt.Errorf("the store %s: %w. Mend that, or use another --state-dir", s.path, err)
 	}
-	return s.damaged(err)
+	// Where bbolt grows the file, it keeps only the text of the system's error.
+	is := func(errno syscall.Errno) bool { return strings.Contains(err.Error(), errno.Error()) }
+	switch {
+	case is(syscall.ENOSPC), is(syscall.EDQUOT):
+		return fmt.Errorf("the disk of the store %s is full (%w). Free some space, or use another --state-dir", s.path, err)
+	case is(syscall.EACCES), is(syscall.EPERM), is(syscall.EROFS):
+		return fmt.Errorf("the store %s is read-only or not yours (%w). Make it and its directory writable, or use another --state-dir", s.path, err)
+	}
+	return fmt.Errorf("the store %s: %w. Mend that, or use another --state-dir", s.path, err)
 }
 
 func (s *Store) damaged(cause any) error {

@@ -15,11 +15,9 @@
 package store
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strconv"
 	"sync"
 
@@ -86,35 +84,6 @@ func (s *Store) Idle(fn func()) {
 	s.busy.Lock()
 	defer s.busy.Unlock()
 	fn()
-}
-
-// create builds the file under another name first, so that a crash or a race
-// never leaves half a store.
-func (s *Store) create() error {
-	if err := os.MkdirAll(filepath.Dir(s.path), 0o700); err != nil {
-		return err
-	}
-	draft := s.path + "." + rand.Text()
-	defer os.Remove(draft)
-	db, err := bolt.Open(draft, 0o600, nil)
-	if err != nil {
-		return err
-	}
-	err = db.Update(func(tx *bolt.Tx) error {
-		for _, name := range buckets {
-			if _, err := tx.CreateBucket([]byte(name)); err != nil {
-				return err
-			}
-		}
-		return tx.Bucket([]byte(bucketMeta)).Put([]byte("version"), []byte(strconv.Itoa(formatVersion)))
-	})
-	if err := errors.Join(err, db.Close()); err != nil {
-		return err
-	}
-	if err := os.Link(draft, s.path); err != nil && !errors.Is(err, os.ErrExist) {
-		return err
-	}
-	return nil
 }
 
 func (s *Store) checkFormat(tx *bolt.Tx) error {

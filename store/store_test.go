@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -177,4 +178,62 @@ func TestAnUnusableFileIsRefusedUntouched(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestADamagedPageIsAnError(t *testing.T) {
+	s := newStore(t)
+	want := create(t, s, "1a", "mnist", 200)
+	good, err := os.ReadFile(s.path)
+	must(t, err)
+	page, refused := os.Getpagesize(), 0
+	// With one of the first two gone, bbolt goes back a transaction.
+	for at := 2 * page; at < len(good); at += page {
+		for _, fill := range []byte{0, 0xff} {
+			data := bytes.Clone(good)
+			copy(data[at:], bytes.Repeat([]byte{fill}, page))
+			must(t, os.WriteFile(s.path, data, 0o600))
+			var got Record
+			err := s.View(func(tx *Tx) (err error) { got, err = tx.Record("1a"); return err })
+			if errors.Is(err, ErrUnusable) {
+				refused++
+			} else if err != nil || !cmp.Equal(want.Replicas, got.Replicas) {
+				t.Errorf("%#x at %d: got %d replicas, %v", fill, at, len(got.Replicas), err)
+			}
+		}
+	}
+	if refused == 0 {
+		t.Error("no damage was noticed")
+	}
+}
+
+func TestAFileThatCannotGrowIsNotCorrupt(t *testing.T) {
+	s := newStore(t)
+	create(t, s, "1a", "mnist", 1)
+	grow := func(tx *Tx) error { return tx.AddEvents("1a", []Event{{Message: strings.Repeat("x", 4<<20)}}) }
+
+	var limit syscall.Rlimit
+	must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit))
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 1 << 20, Max: limit.Max}))
+	err := s.Update(grow)
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit))
+	if err == nil || errors.Is(err, ErrUnusable) || !strings.Contains(err.Error(), "file too large") {
+		t.Errorf("got %v", err)
+	}
+	must(t, s.Update(grow))
+
+	if err := s.explain(errors.New("file sync error: " + syscall.ENOSPC.Error())); !strings.Contains(err.Error(), "is full") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestACallersPanicIsNotCorruption(t *testing.T) {
+	s := newStore(t)
+	create(t, s, "1a", "mnist", 1)
+	defer func() {
+		if recover() == nil {
+			t.Error("the panic was swallowed")
+		}
+		must(t, s.Update(func(tx *Tx) error { return tx.Delete("1a") }))
+	}()
+	t.Error(s.Update(func(tx *Tx) error { return tx.Save(nil, nil) }))
 }
