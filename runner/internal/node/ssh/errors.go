@@ -2,6 +2,8 @@ package ssh
 
 import (
 	"errors"
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +16,11 @@ var ErrDown = errors.New("the node is down")
 
 // ErrForbidden marks a node whose sshd doesn't forward connections.
 var ErrForbidden = errors.New("sshd forbids forwarding")
+
+// errSlowLogin is an ErrDown whose sshd greeted, and then fell silent.
+var errSlowLogin = fmt.Errorf("%w: its sshd is slow", ErrDown)
+
+var loginTimeout = regexp.MustCompile(`^Connection to \S+ (port \d+ )?timed out`)
 
 // failure is why a node can't be used.
 type failure struct {
@@ -35,9 +42,9 @@ func (f *failure) Error() string {
 	return text
 }
 
-func (f *failure) Is(target error) bool { return target == engine.ErrUnreachable || target == f.kind }
-
-const changedKey = "HOST IDENTIFICATION HAS CHANGED"
+func (f *failure) Is(target error) bool {
+	return target == engine.ErrUnreachable || errors.Is(f.kind, target)
+}
 
 func checkRoute(t Target) string {
 	return "check that the node is up, and that " + t.suggest("ssh") + " works"
@@ -45,6 +52,7 @@ func checkRoute(t Target) string {
 
 // explainLogin reads the last words of an ssh that didn't log in.
 func explainLogin(t Target, words []string) error {
+	const changedKey = "HOST IDENTIFICATION HAS CHANGED"
 	f := &failure{target: t, words: words}
 	switch {
 	case mentions(words, changedKey):
@@ -52,9 +60,8 @@ func explainLogin(t Target, words []string) error {
 		f.words = slices.DeleteFunc(words, func(line string) bool {
 			return !mentions([]string{line}, changedKey, "Offending", "ssh-keygen", "SHA256:", "verification failed")
 		})
-		for i, line := range f.words {
-			f.words[i] = strings.Trim(line, "@ ")
-		}
+	case mentions(words, "REVOKED HOST KEY"):
+		f.problem, f.fix = "the host key is revoked", "ask whoever runs the node to give it a new one"
 	case mentions(words, "Host key verification failed"):
 		f.problem, f.fix = "the host key is not known", "run "+t.suggest("ssh")+" once, check the fingerprint and accept it"
 	case mentions(words, "Permission denied (", "Too many authentication failures", "No more authentication methods"):
@@ -63,6 +70,8 @@ func explainLogin(t Target, words []string) error {
 		f.kind, f.problem, f.fix = ErrDown, "the name is not known", "check its spelling, or give it a HostName in ~/.ssh/config"
 	case mentions(words, "administratively prohibited"):
 		f.kind, f.problem, f.fix = ErrForbidden, "the jump host forbids forwarding", "set `AllowTcpForwarding yes` in its sshd_config"
+	case slices.ContainsFunc(words, loginTimeout.MatchString) && !mentions(words, "banner exchange"):
+		f.kind, f.problem, f.fix = errSlowLogin, "the login stalls", checkRoute(t)
 	case mentions(words, "connect to host", "timed out", "not responding", "Connection closed", "Connection reset", "Broken pipe", "kex_exchange_identification"):
 		f.kind, f.problem, f.fix = ErrDown, "can't connect", checkRoute(t)
 	default:

@@ -25,7 +25,8 @@ func TestLink(t *testing.T) {
 	t.Setenv("PATH", site.Path())
 	for name, run := range map[string]func(fixture){
 		"Run": runs, "DialTCP": dials, "UserConfig": userConfig, "JumpHost": jumpHost, "Cut": cut,
-		"ParentKilled": parentKilled, "Close": closes,
+		"ParentKilled": parentKilled, "Close": closes, "SocketsDeleted": socketsDeleted,
+		"OldClient": oldClient, "SlowLogin": slowLogin, "LoginShell": loginShell,
 		"HostKeys": hostKeys, "Refusals": refusals, "Forwarding": forwarding, "DockerStopped": dockerStopped,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -17,16 +17,14 @@ const (
 var (
 	dialLine    = regexp.MustCompile(`^debug1: channel_connect_stdio_fwd:? (\S+)$`)
 	channelLine = regexp.MustCompile(`^(?:debug1: )?channel (\d+): (new|open failed: )(.*)`)
-	chatter     = regexp.MustCompile(`^(debug\d|OpenSSH_|Authenticated |Transferred: |Bytes per second|Warning: Permanently added|@+$|$)`)
+	chatter     = regexp.MustCompile(`^(debug\d|OpenSSH_|Authenticated |Transferred: |Bytes per second|Warning: Permanently added|\*\* |@+$|$)`)
 )
 
 // journal reads a master's stderr. The reason why a forwarded connection
 // failed is told only there, and only debug lines say which connection it was.
 type journal struct {
-	loggedIn chan struct{} // closed once all that ssh says of the login is read
-	login    sync.Once
-
 	mu       sync.Mutex
+	loggedIn bool
 	partial  []byte
 	lines    []string
 	dialled  string            // the address of the channel that ssh announces next
@@ -41,7 +39,7 @@ type reason struct {
 }
 
 func newJournal() *journal {
-	return &journal{loggedIn: make(chan struct{}), channels: map[string]string{}, reasons: map[string]reason{}}
+	return &journal{channels: map[string]string{}, reasons: map[string]reason{}}
 }
 
 func (j *journal) Write(data []byte) (int, error) {
@@ -65,19 +63,13 @@ func (j *journal) read(line string) {
 		j.dialled = dial[1]
 	case channel != nil && channel[2] == "new":
 		j.channels[channel[1]], j.dialled = j.dialled, ""
-	case channel != nil:
+	case channel != nil && j.loggedIn: // before that, it is a jump host's reason for a failed login
 		j.count++
 		j.reasons[j.channels[channel[1]]] = reason{channel[3], j.count}
 	case strings.HasPrefix(line, "debug1: Entering interactive session"):
-		j.login.Do(func() {
-			// A server's banner says nothing of a later drop.
-			if !mentions(j.lines, changedKey) {
-				j.lines = nil
-			}
-			close(j.loggedIn)
-		})
+		j.loggedIn, j.lines = true, nil // a server's banner says nothing of a later drop
 	case !chatter.MatchString(line):
-		j.lines = append(j.lines[max(0, len(j.lines)-maxWords):], line)
+		j.lines = append(j.lines[max(0, len(j.lines)-maxWords):], strings.Trim(line, "@ "))
 	}
 }
 

@@ -109,9 +109,12 @@ func userConfig(f fixture) {
 	f.site.ConfigureSSH(f, "IgnoreUnknown UseKeychain", "UseKeychain yes",
 		"ControlMaster auto", "ControlPersist 10m", "ControlPath "+dir+"/c", "ForkAfterAuthentication yes", "StdinNull yes",
 		"LocalForward /absent/socket localhost:22", "RemoteForward 22 localhost:22", "RemoteCommand exit 3", "RequestTTY force",
-		"PermitLocalCommand yes", "LocalCommand touch "+dir+"/ran", "LogLevel QUIET", "SessionType none")
+		"PermitLocalCommand yes", "LocalCommand touch "+dir+"/ran", "LogLevel QUIET", "LogVerbose *:*:*", "SessionType none")
 	link := f.open(f.one.URL())
 	f.must(f.dialDocker(link))
+	if _, err := link.DialTCP(f.ctx, "127.0.0.1:1"); !errors.Is(err, syscall.ECONNREFUSED) {
+		f.Errorf("a closed port gave %v", err)
+	}
 	if got := f.output(link, "echo", "a"); got != "a\n" {
 		f.Errorf("got %q", got)
 	}
@@ -124,6 +127,46 @@ func jumpHost(f fixture) {
 	f.site.ConfigureSSH(f, "Host "+f.peer.Name, "ProxyJump "+f.one.URL())
 	if got := f.output(f.open(f.peer.URL()), "printenv", "SSH_CLIENT"); !strings.HasPrefix(got, f.one.Address.String()+" ") {
 		f.Errorf("the login came from %s", got)
+	}
+}
+
+// wrapSSH puts those shell lines before the site's ssh.
+func (f fixture) wrapSSH(lines string) {
+	dir := f.TempDir()
+	script := fmt.Sprintf("#!/bin/sh\n%s\nexec %s \"$@\"\n", lines, quote(filepath.Join(f.site.Bin, "ssh")))
+	f.must(os.WriteFile(filepath.Join(dir, "ssh"), []byte(script), 0o700))
+	f.Setenv("PATH", dir+":"+f.site.Path())
+}
+
+func oldClient(f fixture) {
+	f.wrapSSH(`case $* in *RemoteCommand* | *ForkAfter* | *LogVerbose* | *ChannelTimeout*) echo Bad configuration option >&2; exit 255 ;; esac`)
+	f.must(f.dialDocker(f.open(f.one.URL())))
+}
+
+func slowLogin(f fixture) {
+	f.wrapSSH(`case $* in *ServerAliveCountMax=3\ *) echo Connection to 10.77.0.11 port 22 timed out >&2; exit 255 ;; esac`)
+	f.must(f.dialDocker(f.open(f.one.URL())))
+}
+
+func loginShell(f fixture) {
+	defer f.one.RestartSSH(f)
+	// Like csh or nu, this shell can't read sh's quoting. It greets, too.
+	f.one.StandIn(f, "odd-shell", `printf Welcome; case $SSH_ORIGINAL_COMMAND in *[!a-z/]*) exit 1 ;; esac; exec $SSH_ORIGINAL_COMMAND`)
+	f.one.RestartSSH(f, "ForceCommand odd-shell")
+	if got := f.output(f.open(f.one.URL()), "sh", "-c", "cat\necho 'a!'"); got != "a!\n" {
+		f.Errorf("got %q", got)
+	}
+}
+
+func socketsDeleted(f fixture) {
+	link := f.open(f.one.URL())
+	for _, path := range []func(*master) string{(*master).dockerPath, (*master).controlPath} {
+		m, err := link.current(f.ctx)
+		f.must(errors.Join(err, os.Remove(path(m))))
+		f.until("a new connection", func() bool {
+			_, err := link.Run(f.ctx, "true")
+			return errors.Join(err, f.dialDocker(link)) == nil
+		})
 	}
 }
 

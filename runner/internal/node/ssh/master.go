@@ -3,9 +3,11 @@ package ssh
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -24,24 +26,13 @@ const (
 	sessions = 8
 )
 
-// masterOptions outrank the user's configuration. None is about keys, routes or trust.
-var masterOptions = []string{
-	"BatchMode=yes", "ConnectTimeout=10", "ConnectionAttempts=1",
-	"ServerAliveInterval=2", "ServerAliveCountMax=3",
-	"ControlMaster=yes", "ControlPersist=no",
-	// This would clear a -L too, so the socket is forwarded once the master is up.
-	"ClearAllForwardings=yes", "ExitOnForwardFailure=yes",
-	"StreamLocalBindUnlink=yes", "StreamLocalBindMask=0177",
-	"RemoteCommand=none", "RequestTTY=no", "PermitLocalCommand=no", "VisualHostKey=no",
-	"LogLevel=DEBUG1", // see journal
-}
-
 // master is one ssh process, and so one connection.
 type master struct {
 	target   Target
 	program  string
 	dir      string
 	journal  *journal
+	stop     func()
 	ended    chan struct{}
 	sessions chan struct{}
 	diagnosis
@@ -50,42 +41,44 @@ type master struct {
 func (m *master) controlPath() string { return filepath.Join(m.dir, "control") }
 func (m *master) dockerPath() string  { return filepath.Join(m.dir, "docker") }
 
+// controlArgument keeps ssh from reading tokens such as %h in the path.
+func (m *master) controlArgument() string { return strings.ReplaceAll(m.controlPath(), "%", "%%") }
+
 // connect returns a master that has logged in, and lasts no longer than life.
 func connect(life context.Context, t Target) (*master, error) {
+	m, err := logIn(life, t, usualSilence)
+	// ssh bounds each step of a login by the same silence, and an sshd that waits for DNS or LDAP takes longer.
+	if errors.Is(err, errSlowLogin) {
+		return logIn(life, t, loginTime)
+	}
+	return m, err
+}
+
+func logIn(life context.Context, t Target, silence time.Duration) (*master, error) {
 	program, err := t.program()
 	if err != nil {
 		return nil, &failure{target: t, problem: "there is no ssh on the PATH", fix: "install the OpenSSH client"}
 	}
 	m := &master{target: t, program: program, journal: newJournal(), ended: make(chan struct{}), sessions: make(chan struct{}, sessions)}
-	stop, err := m.start(life)
-	if err != nil {
+	if err := m.start(life, m.options(life, silence)); err != nil {
 		return nil, &failure{target: t, problem: "can't start ssh: " + err.Error()}
 	}
 	if err := m.awaitLogin(); err != nil {
-		stop()
+		m.stop()
 		<-m.ended
 		return nil, err
 	}
 	return m, nil
 }
 
-func (m *master) start(life context.Context) (stop func(), err error) {
-	args := []string{"-N"}
-	for _, option := range masterOptions {
-		args = append(args, "-o", option)
-	}
-	// An ssh before 8.7 refuses this option, and IgnoreUnknown would displace the user's own.
-	const foreground = "ForkAfterAuthentication=no"
-	if m.command(life, m.program, "-o", foreground, "-V").Run() == nil {
-		args = append(args, "-o", foreground)
-	}
+func (m *master) start(life context.Context, args []string) (err error) {
 	// TMPDIR is often too long for a socket's path.
 	if m.dir, err = os.MkdirTemp("/tmp", "tfrun-ssh-"); err != nil {
 		if m.dir, err = os.MkdirTemp("", "tfrun-ssh-"); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	args = append(append(args, "-S", m.controlPath()), m.target.destination()...)
+	args = append(append(args, "-S", m.controlArgument()), m.target.destination()...)
 
 	cmd := m.command(context.WithoutCancel(life), "/bin/sh", append([]string{"-c", masterScript, "tfrun-ssh", m.dir, m.program}, args...)...)
 	cmd.Stderr = m.journal
@@ -95,17 +88,17 @@ func (m *master) start(life context.Context) (stop func(), err error) {
 	}
 	if err != nil {
 		_ = os.Remove(m.dir)
-		return nil, err
+		return err
 	}
-	stop = func() { _ = leash.Close() }
-	forget := context.AfterFunc(life, stop)
+	m.stop = func() { _ = leash.Close() }
+	forget := context.AfterFunc(life, m.stop)
 	go func() {
 		_ = cmd.Wait() // the journal says why
 		forget()
 		_ = os.RemoveAll(m.dir) // in case someone killed the script
 		close(m.ended)
 	}()
-	return stop, nil
+	return nil
 }
 
 // command prepares a process with no terminal, so that it can't prompt and
@@ -133,15 +126,6 @@ func (m *master) awaitLogin() error {
 			return &failure{target: m.target, kind: ErrDown, problem: "no login within " + loginTime.String(), words: m.journal.words(), fix: checkRoute(m.target)}
 		}
 	}
-	// Under StrictHostKeyChecking=no, ssh logs in despite a changed key, and
-	// drops the forwardings of its command line. Ours must not get around that.
-	select {
-	case <-m.journal.loggedIn:
-	case <-time.After(newsTime):
-	}
-	if words := m.journal.words(); mentions(words, changedKey) {
-		return explainLogin(m.target, words)
-	}
 	return nil
 }
 
@@ -152,7 +136,10 @@ func (m *master) dropped() error {
 
 // ending says whether the master has ended, or does so in a moment. It is for after a failure.
 func (m *master) ending() bool {
-	if control, err := m.dialControl(context.Background(), newsTime); err == nil {
+	// Whatever cleans /tmp may take the sockets, and leave an ssh that nobody can reach.
+	if missing(m.controlPath()) || missing(m.dockerPath()) {
+		defer m.stop()
+	} else if control, err := m.dialControl(context.Background(), newsTime); err == nil {
 		_ = control.Close()
 		return false
 	}
@@ -161,4 +148,9 @@ func (m *master) ending() bool {
 	case <-time.After(newsTime):
 	}
 	return true
+}
+
+func missing(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, os.ErrNotExist)
 }

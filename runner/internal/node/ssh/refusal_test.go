@@ -24,9 +24,18 @@ func hostKeys(f fixture) {
 	f.must(err)
 	one, peer := f.one.Address.String(), f.peer.Address.String()
 	f.must(os.WriteFile(known, []byte(strings.NewReplacer(one, peer, peer, one).Replace(string(keys))), 0o600))
+	revoked, banner := filepath.Join(f.TempDir(), "revoked"), filepath.Join(f.TempDir(), "banner")
+	f.must(os.WriteFile(revoked, append([]byte("@revoked "), keys...), 0o600))
+	// A banner would follow the warning, and crowd it out.
+	f.must(os.WriteFile(banner, []byte(strings.Repeat("For staff only.\n", 2*maxWords)), 0o600))
+	defer f.one.RestartSSH(f)
+	f.one.RestartSSH(f, "Banner "+banner)
 	for _, policy := range []string{"ask", "no"} {
-		f.site.ConfigureSSH(f, "UserKnownHostsFile "+known, "StrictHostKeyChecking "+policy)
+		policy = "StrictHostKeyChecking " + policy + "\nPasswordAuthentication no\nKbdInteractiveAuthentication no"
+		f.site.ConfigureSSH(f, "UserKnownHostsFile "+known, policy)
 		f.wantRefusal(f.dialDocker(f.open(f.one.URL())), "has changed", "Offending", "ssh-keygen -R")
+		f.site.ConfigureSSH(f, "UserKnownHostsFile "+revoked, policy)
+		f.wantRefusal(f.dialDocker(f.open(f.one.URL())), "is revoked")
 	}
 }
 
@@ -51,6 +60,9 @@ func forwarding(f fixture) {
 			f.Errorf("with %s, DialTCP gave %v", option, err)
 		}
 	}
+	f.one.RestartSSH(f, "AllowTcpForwarding no")
+	f.site.ConfigureSSH(f, "Host "+f.peer.Name, "ProxyJump "+f.one.URL())
+	f.wantRefusal(f.dialDocker(f.open(f.peer.URL())), "jump host forbids", "administratively prohibited")
 	f.one.RestartSSH(f, "ForceCommand echo not here")
 	_, err := f.open(f.one.URL()).Run(f.ctx, "true")
 	f.wantRefusal(err, "runs no commands", "not here")

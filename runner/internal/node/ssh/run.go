@@ -52,8 +52,10 @@ func (m *master) run(ctx context.Context, argv ...string) ([]byte, error) {
 	ctx, cancel := bounded(ctx, runTime)
 	defer cancel()
 	// With no master, ssh would connect by itself, but for this ProxyCommand.
-	cmd := m.command(ctx, m.program, "-F", "/dev/null", "-S", m.controlPath(), "-o", "ProxyCommand=false", "-o", "BatchMode=yes",
-		"-T", "--", m.target.Host, "echo "+outputMark+"; "+quote(argv...))
+	cmd := m.command(ctx, m.program, "-F", "/dev/null", "-S", m.controlArgument(), "-o", "ProxyCommand=false", "-o", "BatchMode=yes",
+		"-T", "--", m.target.Host, "/bin/sh")
+	// The user's own shell gets no script, since csh and others quote differently and have other exit codes.
+	cmd.Stdin = strings.NewReader("echo " + outputMark + "; " + quote(argv...) + " </dev/null\n")
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	var err error
@@ -84,18 +86,14 @@ func (m *master) run(ctx context.Context, argv ...string) ([]byte, error) {
 	return output, &ExitError{Program: argv[0], Code: exit.ExitCode(), Stderr: printable(stderr.String())}
 }
 
-var (
-	plainWord = regexp.MustCompile(`^[\w/][\w./@:,+-]*$`)
-	// Within single quotes, fish gives a backslash a meaning, and csh an exclamation mark.
-	escaper = strings.NewReplacer(`'`, `'\''`, `\`, `'\\'`, `!`, `'\!'`)
-)
+var plainWord = regexp.MustCompile(`^[\w/][\w./@:,+-]*$`)
 
-// quote spells arguments so that a shell reads them back as they are.
+// quote spells arguments so that sh reads them back as they are.
 func quote(argv ...string) string {
 	words := make([]string, len(argv))
 	for i, arg := range argv {
 		if words[i] = arg; !plainWord.MatchString(arg) {
-			words[i] = "'" + escaper.Replace(arg) + "'"
+			words[i] = "'" + strings.ReplaceAll(arg, `'`, `'\''`) + "'"
 		}
 	}
 	return strings.Join(words, " ")
