@@ -35,24 +35,22 @@ func (c *Conn) locate(ctx context.Context, declared string, needed bool) error {
 	return nil
 }
 
-// parseDescription finds its lines by their form, since a login script may print others first.
+// parseDescription reads the output of describeScript.
 func parseDescription(text string) (home string, reached netip.Addr, interfaces map[netip.Addr]string) {
+	home, text, _ = strings.Cut(text, "\n")
+	connection, text, _ := strings.Cut(text, "\n")
+	if fields := strings.Fields(connection); len(fields) == 4 {
+		reached, _ = netip.ParseAddr(fields[2])
+	}
 	interfaces = map[netip.Addr]string{}
-	var previous string
 	for line := range strings.Lines(text) {
-		fields := strings.Fields(line)
-		if len(fields) >= 4 && strings.HasPrefix(fields[2], "inet") {
+		if fields := strings.Fields(line); len(fields) >= 4 {
 			if address, err := netip.ParseAddr(strings.Split(fields[3], "/")[0]); err == nil {
 				interfaces[address] = fields[1]
 			}
-		} else if len(fields) == 4 {
-			if address, err := netip.ParseAddr(fields[2]); err == nil {
-				home, reached = previous, address.Unmap()
-			}
 		}
-		previous = strings.TrimRight(line, "\r\n")
 	}
-	return home, reached, interfaces
+	return home, reached.Unmap(), interfaces
 }
 
 // locateHere finds this machine's address: the declared one, or else the one from which it would reach a peer.

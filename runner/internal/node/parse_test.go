@@ -7,8 +7,7 @@ import (
 )
 
 func TestParseDescription(t *testing.T) {
-	home, reached, interfaces := parseDescription(`Welcome to the box
-/home/my name
+	home, reached, interfaces := parseDescription(`/home/my name
 10.0.0.2 51234 10.0.0.11 22
 1: lo    inet 127.0.0.1/8 scope host lo\       valid_lft forever preferred_lft forever
 2: eno1    inet 10.0.0.11/24 brd 10.0.0.255 scope global eno1\       valid_lft forever
@@ -17,6 +16,9 @@ func TestParseDescription(t *testing.T) {
 	want := map[netip.Addr]string{netip.MustParseAddr("127.0.0.1"): "lo", netip.MustParseAddr("10.0.0.11"): "eno1", netip.MustParseAddr("fd00::11"): "ib0"}
 	if home != "/home/my name" || reached.String() != "10.0.0.11" || !maps.Equal(interfaces, want) {
 		t.Errorf("home %q, reached %s, interfaces %v", home, reached, interfaces)
+	}
+	if home, reached, _ := parseDescription("/home/me\n\n"); home != "/home/me" || reached.IsValid() {
+		t.Errorf("with no SSH_CONNECTION: home %q, reached %s", home, reached)
 	}
 }
 
