@@ -102,7 +102,7 @@ func (c *Conn) info(ctx context.Context, planning bool) (engine.Info, error) {
 
 // findGPUs gives the cards that may be handed out: all, or on this machine those that CUDA_VISIBLE_DEVICES leaves.
 func (c *Conn) findGPUs(ctx context.Context) (uuids []string, err error) {
-	if path, err := exec.LookPath("nvidia-smi"); err == nil && !c.Remote() {
+	if path, err := exec.LookPath(gpu.Program); err == nil && !c.Remote() {
 		c.NvidiaSMI, _ = filepath.Abs(path)
 	}
 	if c.Cards, err = gpu.Discover(ctx, c.Shell); err != nil {

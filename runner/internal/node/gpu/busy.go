@@ -43,9 +43,9 @@ func Busy(ctx context.Context, shell Shell, cards []Card) (map[string]string, er
 	for _, a := range parseApps(output) {
 		names[a.pid] = a.name
 	}
-	var detail []byte
+	var detail string
 	if slices.ContainsFunc(apps, func(a app) bool { return slices.ContainsFunc(cards, a.usesParent) }) {
-		detail, _ = shell(ctx, program, "-q", "-x")
+		detail, _ = ask(ctx, shell, "-q", "-x")
 	}
 	slicesOf := parseDetail(detail)
 
@@ -87,7 +87,7 @@ func parseApps(output string) []app {
 
 // parseDetail reads from nvidia-smi's XML the slices that each process is on.
 // The CSV names only their parent.
-func parseDetail(detail []byte) map[app][]int {
+func parseDetail(detail string) map[app][]int {
 	type instance struct {
 		GPU     string `xml:"gpu_instance_id"`
 		Compute string `xml:"compute_instance_id"`
@@ -105,7 +105,7 @@ func parseDetail(detail []byte) map[app][]int {
 			} `xml:"processes>process_info"`
 		} `xml:"gpu"`
 	}
-	if xml.Unmarshal(detail, &log) != nil {
+	if xml.Unmarshal([]byte(detail), &log) != nil {
 		return nil
 	}
 	used := map[app][]int{}

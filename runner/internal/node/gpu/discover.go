@@ -2,6 +2,7 @@
 package gpu
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,9 +27,9 @@ type Card struct {
 }
 
 const (
-	cardsQuery = "--query-gpu=index,uuid,name,pci.bus_id,memory.total,memory.used,compute_mode"
-	migField   = "mig.mode.current"
-	lostCard   = "GPU is lost"
+	cardsQuery = "--query-gpu=index,uuid,name,pci.bus_id,memory.total,compute_mode"
+	// A card that needs a reset says so in place of its pstate, and answers the rest as usual.
+	fullQuery = cardsQuery + ",mig.mode.current,pstate"
 )
 
 var (
@@ -39,35 +40,42 @@ var (
 	sliceSize  = regexp.MustCompile(`g\.(\d{1,6})gb`)
 )
 
+var errNoList = errors.New("its answer is no list of working cards")
+
 // Discover lists the cards that can compute. A machine without nvidia-smi has
 // none; one whose driver is broken gives an error.
 func Discover(ctx context.Context, shell Shell) ([]Card, error) {
-	output, err := query(ctx, shell, cardsQuery+","+migField)
+	output, err := query(ctx, shell, fullQuery)
 	if err != nil && strings.Contains(fmt.Sprint(output, err), "not a valid field") {
 		// The driver is older than MIG.
 		output, err = query(ctx, shell, cardsQuery)
 	}
 	gpus := parseGPUs(output)
-	switch {
-	case isMissing(err), len(gpus) == 0 && strings.Contains(fmt.Sprint(output, err), "No devices were found"):
+	switch words := fmt.Sprint(output, err); {
+	case mentionsLostCard(words):
+		// The other cards may still be listed, or "No devices were found" may follow.
+		return nil, broken(cmp.Or(err, errNoList), output)
+	case isMissing(err), len(gpus) == 0 && strings.Contains(words, "No devices were found"):
 		return nil, nil
 	case err != nil:
 		return nil, broken(err, output)
-	case strings.Contains(output, lostCard), len(gpus) == 0 && strings.TrimSpace(output) != "":
-		return nil, broken(errors.New("its answer is no list of working cards"), output)
+	}
+	gpus = slices.DeleteFunc(gpus, func(g physical) bool { return g.faulty })
+	if len(gpus) == 0 && strings.TrimSpace(output) != "" {
+		return nil, broken(errNoList, output)
 	}
 
-	var listing []byte
+	var listing string
 	if slices.ContainsFunc(gpus, func(g physical) bool { return g.sliced }) {
-		if listing, err = shell(ctx, program, "-L"); err != nil {
-			return nil, broken(err, string(listing))
+		if listing, err = ask(ctx, shell, "-L"); err != nil {
+			return nil, broken(err, listing)
 		}
 	}
 	var cards []Card
 	for _, g := range gpus {
 		found := []Card{g.Card}
 		if g.sliced {
-			found = parseSlices(string(listing), g.Card)
+			found = parseSlices(listing, g.Card)
 		}
 		for _, card := range found {
 			if !g.prohibited && !slices.ContainsFunc(cards, func(c Card) bool { return c.UUID == card.UUID }) {
@@ -78,10 +86,10 @@ func Discover(ctx context.Context, shell Shell) ([]Card, error) {
 	return cards, nil
 }
 
-// physical is a row of cardsQuery.
+// physical is a row of fullQuery, or of cardsQuery.
 type physical struct {
 	Card
-	sliced, prohibited bool
+	sliced, prohibited, faulty bool
 }
 
 // parseGPUs skips the lines that are no rows, such as warnings.
@@ -125,6 +133,7 @@ func (g *physical) describe(fields []string) {
 		}
 	}
 	g.sliced, g.prohibited = slices.Contains(rest, "Enabled"), slices.Contains(rest, "Prohibited")
+	g.faulty = slices.Contains(rest, "["+needsReset+"]")
 }
 
 // parseSlices finds a GPU's slices in the output of nvidia-smi -L.

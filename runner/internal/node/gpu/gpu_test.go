@@ -17,9 +17,8 @@ import (
 )
 
 const (
-	fullQuery = cardsQuery + "," + migField
-	twoCards  = `0, GPU-aa11, NVIDIA A100, 00000000:07:00.0, 40960, 4, Default, Disabled
-1, GPU-aa22, NVIDIA A100, 00000000:0F:00.0, 40960, 87, Default, Enabled
+	twoCards = `0, GPU-aa11, NVIDIA A100, 00000000:07:00.0, 40960, Default, Disabled, P0
+1, GPU-aa22, NVIDIA A100, 00000000:0F:00.0, 40960, Default, Enabled, P0
 `
 	listing = `GPU 0: NVIDIA A100 (UUID: GPU-aa11)
 GPU 1: NVIDIA A100 (UUID: GPU-aa22)
@@ -62,14 +61,17 @@ func TestDiscover(t *testing.T) {
 		"CRLF and warnings": {answers{
 			fullQuery: strings.ReplaceAll("WARNING: infoROM is corrupted, at gpu 0\n\n"+twoCards, "\n", "\r\n"), "-L": strings.ReplaceAll(listing, "\n", "\r\n"),
 		}, machine},
-		"unknown values": {answers{fullQuery: "0, GPU-1, GB10, [N/A], [N/A], N/A, [Insufficient Permissions], [N/A]\n1, [N/A], [N/A], [N/A], 8, 0, Default, N/A"},
+		"unknown values": {answers{fullQuery: "0, GPU-1, GB10, [N/A], [N/A], N/A, [Insufficient Permissions], [N/A]\n1, [N/A], [N/A], [N/A], 8, Default, N/A, P8"},
 			[]Card{{UUID: "GPU-1", Name: "GB10"}, {Index: 1, UUID: "1", MemoryMiB: 8}}},
-		"commas in a name": {answers{fullQuery: "0, GPU-1, Big, Fast, 0000:01:00.0, 8, 0, Default, [N/A]\n1, GPU-2, A, B, [N/A], 9, 0, Default, [N/A]"},
+		"commas in a name": {answers{fullQuery: "0, GPU-1, Big, Fast, 0000:01:00.0, 8, Default, [N/A], P8\n1, GPU-2, A, B, [N/A], 9, Default, [N/A], P8"},
 			[]Card{{UUID: "GPU-1", Name: "Big, Fast", MemoryMiB: 8}, {Index: 1, UUID: "GPU-2", Name: "A, B", MemoryMiB: 9}}},
-		"a driver older than MIG": {answers{cardsQuery: "0, GPU-1, K80, 0000:01:00.0, 8, 0, Default"}, []Card{{UUID: "GPU-1", Name: "K80", MemoryMiB: 8}}},
+		"a driver older than MIG": {answers{cardsQuery: "0, GPU-1, K80, 0000:01:00.0, 8, Default"}, []Card{{UUID: "GPU-1", Name: "K80", MemoryMiB: 8}}},
 		"short rows":              {answers{fullQuery: "0,GPU-1\n1, GPU-2, T4, 8 MiB"}, []Card{{UUID: "GPU-1"}, {Index: 1, UUID: "GPU-2", Name: "T4", MemoryMiB: 8}}},
-		"computing is prohibited": {answers{fullQuery: "0, GPU-1, T4, 0000:01:00.0, 8, 0, Prohibited, [N/A]"}, nil},
-		"silence":                 {answers{fullQuery: ""}, nil},
+		"computing is prohibited": {answers{fullQuery: "0, GPU-1, T4, 0000:01:00.0, 8, Prohibited, [N/A], P8"}, nil},
+		"a Jetson":                {answers{fullQuery: "0, 54d0-aa, Orin (nvgpu), [N/A], [N/A], [Not Supported], [N/A], [N/A]"}, []Card{{UUID: "54d0-aa", Name: "Orin (nvgpu)"}}},
+		"one card needs a reset": {answers{fullQuery: "0, GPU-1, T4, 0000:01:00.0, 8, Default, [N/A], [GPU requires reset]\n1, GPU-2, T4, 0000:02:00.0, 8, Default, [N/A], P8"},
+			[]Card{{Index: 1, UUID: "GPU-2", Name: "T4", MemoryMiB: 8}}},
+		"silence": {answers{fullQuery: ""}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got, err := Discover(t.Context(), tc.answers.shell)
@@ -87,25 +89,33 @@ func install(t *testing.T, script string) {
 	if script == "" {
 		return
 	}
-	if err := os.WriteFile(filepath.Join(dir, program), []byte("#!/bin/sh\n"+script), 0o700); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, Program), []byte("#!/bin/sh\n"+script), 0o700); err != nil {
 		t.Fatal(err)
 	}
 }
 
 func TestDiscoverOnThisMachine(t *testing.T) {
+	const offTheBus = "Unable to determine the device handle for GPU0: 0000:01:00.0: Unknown Error"
+	if _, err := os.Stat(wslProgram); err == nil {
+		t.Skip("WSL's own nvidia-smi would answer")
+	}
 	for name, tc := range map[string]struct {
 		script string
 		cards  int
 		words  []string
 	}{
-		"no program":          {},
-		"none, by exit code":  {script: "exit 127"},
-		"no devices":          {script: "echo No devices were found; exit 6"},
-		"a warning on stderr": {script: "echo 1, careful >&2; echo 0, GPU-1", cards: 1},
-		"no driver":           {script: "echo NVIDIA-SMI has failed; exit 9", words: []string{"exit status 9", "has failed", "driver is installed"}},
-		"a mismatch":          {script: "echo Driver/library version mismatch >&2; exit 18", words: []string{"version mismatch", "reboot"}},
-		"a lost card":         {script: "echo '0, GPU-1, [GPU is lost]'", words: []string{"GPU is lost", "Xid"}},
-		"a failure with 0":    {script: "echo Failed to initialize NVML", words: []string{"Failed to initialize NVML"}},
+		"no program":           {},
+		"none, by exit code":   {script: "exit 127"},
+		"no devices":           {script: "echo No devices were found; exit 6"},
+		"a warning on stderr":  {script: "echo 1, careful >&2; echo 0, GPU-1", cards: 1},
+		"no driver":            {script: "echo NVIDIA-SMI has failed; exit 9", words: []string{"exit status 9", "has failed", "driver is installed"}},
+		"a mismatch":           {script: "echo Driver/library version mismatch >&2; exit 18", words: []string{"version mismatch", "reboot"}},
+		"a lost card":          {script: "echo '0, GPU-1, [GPU is lost]'", words: []string{"GPU is lost", "Xid"}},
+		"a bad infoROM":        {script: "echo 0, GPU-1; echo WARNING: infoROM is corrupted at gpu 0000:01:00.0; exit 14", cards: 1},
+		"one of two is lost":   {script: "echo " + offTheBus + "; echo 1, GPU-2", words: []string{"GPU0", "Xid"}},
+		"the only one is lost": {script: "echo " + offTheBus + "; echo No devices were found; exit 6", words: []string{"GPU0", "Xid"}},
+		"all need a reset":     {script: "echo '0, GPU-1, T4, 0000:01:00.0, 8, Default, [N/A], [GPU requires reset]'", words: []string{"--gpu-reset"}},
+		"a failure with 0":     {script: "echo Failed to initialize NVML", words: []string{"Failed to initialize NVML"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			install(t, tc.script)
@@ -119,6 +129,18 @@ func TestDiscoverOnThisMachine(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestWSLOffThePath(t *testing.T) {
+	shell := func(ctx context.Context, argv ...string) ([]byte, error) {
+		if argv[0] != "/usr/lib/wsl/lib/nvidia-smi" {
+			return nil, exec.ErrNotFound
+		}
+		return answers{fullQuery: twoCards, "-L": listing}.shell(ctx, argv...)
+	}
+	if got, err := Discover(t.Context(), shell); err != nil || !slices.Equal(got, machine) {
+		t.Errorf("got %v, %v", got, err)
 	}
 }
 
