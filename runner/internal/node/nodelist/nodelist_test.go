@@ -12,6 +12,7 @@ import (
 	utf "golang.org/x/text/encoding/unicode"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/tfrun/tfrun/runner/internal/node/ssh"
 	"github.com/tfrun/tfrun/scheduler"
 )
 
@@ -207,6 +208,9 @@ func FuzzParse(f *testing.F) {
 			names[entry.Name] = true
 			if h, err := parseHost(entry.Host); entry.Host != "" && (err != nil || h.String() != entry.Host) {
 				t.Fatalf("%q reads back as %q, %v", entry.Host, h, err)
+			}
+			if _, err := ssh.Parse(entry.Host); strings.HasPrefix(entry.Host, "ssh://") && err != nil {
+				t.Fatalf("the list takes %q, which can't be dialled: %v", entry.Host, err)
 			}
 			for name, amount := range entry.Capacity {
 				if amount < 0 {
