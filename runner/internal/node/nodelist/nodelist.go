@@ -61,6 +61,8 @@ var (
 	comment = regexp.MustCompile(`(^|\s)#.*`)
 	// structured matches the first line of YAML or JSON, and no host: "[::1]" is one.
 	structured = regexp.MustCompile(`^(\{|\[\s*($|[]{"'])|---|%|-(\s|$))|:(\s|$)`)
+	// nodesKey gives such a file away where a stray line comes first. "nodes:22" is a host.
+	nodesKey = regexp.MustCompile(`^nodes:(\s|$)|"nodes"\s*:`)
 )
 
 func withoutComments(lines []string) []string {
@@ -70,7 +72,9 @@ func withoutComments(lines []string) []string {
 	return lines
 }
 
-func isStructured(lines []string) bool { return structured.MatchString(cmp.Or(lines...)) }
+func isStructured(lines []string) bool {
+	return structured.MatchString(cmp.Or(lines...)) || slices.ContainsFunc(lines, nodesKey.MatchString)
+}
 
 type reader struct {
 	entries []Entry

@@ -58,7 +58,7 @@ func TestParse(t *testing.T) {
 
 func TestHosts(t *testing.T) {
 	for text, want := range map[string]string{
-		"SSH://a/": "ssh://a", "me@corp@a:022/run/user/1/docker.sock": "ssh://me@corp@a:22/run/user/1/docker.sock",
+		"SSH://a/": "ssh://a", "nodes:22": "ssh://nodes:22", "me@corp@a:022/run/user/1/docker.sock": "ssh://me@corp@a:22/run/user/1/docker.sock",
 		"fd00::1": "ssh://[fd00::1]", "ssh://me@[fd00::1]:23": "ssh://me@[fd00::1]:23", "unix:///run//d.sock": "unix:///run/d.sock",
 		"-v": `starts with "-"`, "ssh://-l@a": `starts with "-"`, "me@-a": `starts with "-"`, "a;b": "not a host name", "ssh://": "not a host name",
 		"$me@a": "not a user name", "@a": "not a user name", "me:hunter2@a": "password", "a slots=4": "more than one word",
@@ -74,11 +74,12 @@ func TestHosts(t *testing.T) {
 
 func TestProblems(t *testing.T) {
 	for text, want := range map[string][]string{
-		"":                            {"n:1: lists no nodes"},
-		"nodes: []":                   {"n:1: lists no nodes"},
-		"node:\n- name: a":            {`n:1: node: no such field; did you mean "nodes"?`},
-		"- name: a":                   {`n:1: must start with "nodes:"`},
-		"nodes:\n- name: a\n  - b: c": {"n:1: not valid YAML"},
+		"":                                {"n:1: lists no nodes"},
+		"nodes: []":                       {"n:1: lists no nodes"},
+		"node:\n- name: a":                {`n:1: node: no such field; did you mean "nodes"?`},
+		"```yaml\nnodes:\n- name: a\n```": {"n: not valid YAML"},
+		"- name: a":                       {`n:1: must start with "nodes:"`},
+		"nodes:\n- name: a\n  - b: c":     {"n:1: not valid YAML"},
 		"nodes: [{name: a}]\n---\nnodes: [{name: b}]": {"n:3: a second document"},
 		"a\nme@A:22\n-b":                {`n:2: the host "ssh://A" is also on line 1`, `n:3: "-b" has a host`},
 		strings.Repeat("#", MaxBytes+1): {"n: is over the limit of 16 MiB"},
