@@ -1,6 +1,9 @@
 package document
 
-import "bytes"
+import (
+	"bytes"
+	"strings"
+)
 
 // counter finds a lower bound on the number of values in YAML text. The parser
 // builds a whole document before anything can be counted, which takes many
@@ -29,27 +32,24 @@ func (c *counter) count() {
 // line reads a line in block style. It takes and returns the column of the latest key or dash.
 func (c *counter) line(parent int) int {
 	start := c.at
-	if bytes.HasPrefix(c.text[c.at:], []byte("---")) && c.blankAt(c.at+3) {
+	if isMarker(c.text[c.at:]) {
 		c.at, parent = c.at+3, -1
 	}
-	for anchored := false; c.values <= MaxValues; {
+	for column, anchored := 0, false; c.values <= MaxValues; {
 		c.skipWhile(func(b byte) bool { return b == ' ' || b == '\t' })
-		column := c.at - start
-		switch b := c.peek(); {
+		if !anchored { // A key's column is that of its anchor or tag.
+			column = c.at - start
+		}
+		b := c.peek()
+		switch anchored = b == '&' || b == '!'; {
 		case b == '\n' || b == '#':
 			return parent
+		case anchored:
+			c.skipProperty()
 		case (b == '-' || b == '?' || b == ':') && c.blankAt(c.at+1):
 			c.at, c.values, parent = c.at+1, c.values+1, column
-		case b == '&' || b == '!':
-			c.skipWhile(func(b byte) bool { return b > ' ' })
-			anchored = true
-		case b == '[' || b == '{':
-			c.flow()
-			return parent
 		case b != '|' && b != '>' && c.key():
-			if c.values += 2; !anchored { // An anchor hides the key's column, and a smaller one only skips more.
-				parent = column
-			}
+			c.values, parent = c.values+2, column
 		default:
 			c.skipDeeperThan(parent)
 			return parent
@@ -58,10 +58,24 @@ func (c *counter) line(parent int) int {
 	return parent
 }
 
-// key passes over a scalar, and reports whether it was a key.
+// isMarker reports whether text starts with the mark of a document's start or end.
+func isMarker(text []byte) bool {
+	return (bytes.HasPrefix(text, []byte("---")) || bytes.HasPrefix(text, []byte("..."))) && (len(text) == 3 || text[3] <= ' ')
+}
+
+// skipProperty passes over an anchor or a tag. Only a tag may have commas and brackets in it.
+func (c *counter) skipProperty() {
+	tag := c.peek() == '!'
+	c.skipWhile(func(b byte) bool { return b > ' ' && (tag || strings.IndexByte(",]}:?", b) < 0) })
+}
+
+// key passes over a scalar or a collection in brackets, and reports whether it was a key.
 func (c *counter) key() bool {
-	if b := c.peek(); b == '"' || b == '\'' {
+	switch c.peek() {
+	case '"', '\'':
 		c.quoted()
+	case '[', '{':
+		c.flow()
 	}
 	for ; c.peek() != '\n' && (c.peek() != '#' || !c.blankAt(c.at-1)); c.at++ {
 		if c.peek() == ':' && c.blankAt(c.at+1) {
@@ -76,7 +90,7 @@ func (c *counter) key() bool {
 func (c *counter) skipDeeperThan(column int) {
 	c.skipWhile(func(b byte) bool { return b != '\n' })
 	for line := range bytes.Lines(c.text[min(c.at+1, len(c.text)):]) {
-		if rest := bytes.TrimLeft(line, " "); len(line)-len(rest) <= column && len(bytes.TrimSpace(rest)) > 0 {
+		if rest := bytes.TrimLeft(line, " "); len(line)-len(rest) <= column && len(bytes.TrimSpace(rest)) > 0 || isMarker(line) {
 			return
 		}
 		c.at += len(line)
@@ -84,26 +98,39 @@ func (c *counter) skipDeeperThan(column int) {
 	c.at = len(c.text)
 }
 
-// flow counts the commas of a collection in brackets, and each collection that opens another.
+// flow counts the items, keys and values that are written in a collection in brackets.
 func (c *counter) flow() {
-	for depth := 0; c.at < len(c.text) && c.values <= MaxValues; {
-		switch b := c.peek(); {
-		case (b == '"' || b == '\'') && bytes.IndexByte([]byte(" \t\n[{,:"), c.text[c.at-1]) >= 0:
-			c.quoted()
-			continue
-		case b == '#' && c.blankAt(c.at-1):
-			c.skipLine()
-			continue
-		case b == ',':
-			c.values++
-		case b == '[' || b == '{':
-			if depth++; depth > 1 && c.text[c.at-1] == '[' {
-				c.values++
-			}
-		case b == ']' || b == '}':
-			depth--
+	for depth, awaited := 0, false; c.at < len(c.text) && c.values <= MaxValues; {
+		b := c.peek()
+		if awaited && strings.IndexByte(" \t\n#,]}", b) < 0 {
+			c.values, awaited = c.values+1, false
 		}
-		if c.at++; depth == 0 {
+		switch b {
+		case '[', '{':
+			c.at, depth, awaited = c.at+1, depth+1, true
+		case ',', ':':
+			c.at, awaited = c.at+1, true
+		case ']', '}':
+			if c.at, depth, awaited = c.at+1, depth-1, false; depth == 0 {
+				return
+			}
+		case ' ', '\t', '\n', '?':
+			c.at++
+		case '#':
+			c.skipLine()
+		case '&', '!':
+			c.skipProperty()
+		case '"', '\'':
+			c.quoted()
+		default:
+			c.plainInFlow()
+		}
+	}
+}
+
+func (c *counter) plainInFlow() {
+	for c.at++; c.at < len(c.text); c.at++ {
+		if b := c.peek(); strings.IndexByte(",[]{}", b) >= 0 || b == ':' && c.blankAt(c.at+1) || b == '#' && c.blankAt(c.at-1) {
 			return
 		}
 	}

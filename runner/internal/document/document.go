@@ -85,7 +85,8 @@ func (n *Node) set(f field) {
 type Error struct {
 	Line    int
 	Message string
-	limit   bool
+	// Limit says that the file is over one of the limits, and NoAnchor that an alias refers to nothing.
+	Limit, NoAnchor bool
 }
 
 // File is what could be read of a file.
@@ -110,9 +111,9 @@ func Parse(data []byte) File {
 		return file
 	}
 	file.Documents, file.Err = parseJSON(text)
-	if file.Err != nil && !file.Err.limit {
+	if file.Err != nil && !file.Err.Limit {
 		// It may be YAML's flow style, or JSON values with "---" between them.
-		if documents, err := parseYAML(text); err == nil || err.limit {
+		if documents, err := parseYAML(text); err == nil || err.Limit {
 			file.Documents, file.Err = documents, err
 		}
 	}
@@ -150,5 +151,5 @@ func tooDeep(line int) *Error {
 }
 
 func limitError(line int, format string, limit int) *Error {
-	return &Error{Line: line, Message: fmt.Sprintf(format, limit), limit: true}
+	return &Error{Line: line, Message: fmt.Sprintf(format, limit), Limit: true}
 }

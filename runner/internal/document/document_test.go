@@ -1,11 +1,15 @@
 package document
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
+	"io"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
 )
 
@@ -53,33 +57,89 @@ func TestClosest(t *testing.T) {
 	}
 }
 
-func TestCountIsALowerBound(t *testing.T) {
-	const noise = "- a: [1, 2, 3], b: c"
-	for text, want := range map[string]int{
-		"- 1\n- - 2\n":                   3,
-		"a: [1, [2, 3], {b: c}]\nd: e\n": 7,
-		"a:\n- b: |\n   " + noise + "\n\n   " + noise + "\n  c: d\n": 7,
-		"a: !!str &x >-\n " + noise + "\nb: c":                       4,
-		"a:\n  |\n  " + noise + "\n":                                 2,
-		"a: \"x\\\"\n" + noise + "\"\nb: c":                          4,
-		"a: ['it''s, " + noise + "', b] # , ,\n":                     3,
-		"a: [b, # , , ,\n c]\n# " + noise:                            3,
-		"a: b, c,\n  - d, e\n---\nf: g":                              4,
-		"[[[], []], [[1]]]":                                          5,
-		"--- |\n " + noise + "\n":                                    0,
-	} {
-		c := &counter{text: []byte(text)}
-		c.count()
-		if file := Parse([]byte(text)); file.Err != nil || c.values != want {
-			t.Errorf("%q: counted %d, want %d; error %v", text, c.values, want, file.Err)
+const noise = "- a: [1, 2, 3], b: c"
+
+var counted = map[string]int{
+	"- 1\n- - 2\n":                   3,
+	"a: [1, [2, 3], {b: c}]\nd: e\n": 11,
+	"a:\n- b: |\n   " + noise + "\n\n   " + noise + "\n  c: d\n": 7,
+	"a: !!str &x >-\n " + noise + "\nb: c":                       4,
+	"a:\n  |\n  " + noise + "\n":                                 2,
+	"a: \"x\\\"\n" + noise + "\"\nb: c":                          4,
+	"a: ['it''s, " + noise + "', b] # , ,\n":                     4,
+	"a: [b, # , , ,\n c]\n# " + noise:                            4,
+	"a: b, c,\n  - d, e\n---\nf: g":                              4,
+	"[[[], []], [[1]]]":                                          6,
+	"[ [ [ ] ], {a: {}} ]":                                       5,
+	"--- |\n " + noise + "\n":                                    0,
+	"%YAML 1.1\n---\n[1, 2]":                                     2,
+	"a\n---\n[1, 2]":                                             2,
+	"&a k: v\nb: [1, 2]":                                         6,
+	`[a "b, &c "1, 2", d:e, "f":g]`:                              5,
+}
+
+func count(text []byte) int {
+	c := &counter{text: text}
+	c.count()
+	return c.values
+}
+
+func TestValuesAreCountedWithoutParsing(t *testing.T) {
+	for text, want := range counted {
+		if got, err := count([]byte(text)), Parse([]byte(text)).Err; err != nil || got != want {
+			t.Errorf("%q: counted %d, want %d; error %v", text, got, want, err)
 		}
+	}
+}
+
+// A count that is too high would refuse a file that is within the limit.
+func FuzzCount(f *testing.F) {
+	for text := range counted {
+		f.Add([]byte(text))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		// The parser takes these for line ends or skips them, and the counter doesn't.
+		if Parse(data).Err != nil || bytes.ContainsFunc(data, func(r rune) bool { return r > '~' || r == 0 }) {
+			return
+		}
+		text, _ := toUTF8(data)
+		values := 0
+		for decoder := yamlv3.NewDecoder(bytes.NewReader(text)); ; {
+			var document yamlv3.Node
+			if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+				break
+			} else if err != nil {
+				return // It is JSON.
+			}
+			values += nodes(&document)
+		}
+		if got := count(text); got > values {
+			t.Errorf("%q: counted %d of %d values", text, got, values)
+		}
+	})
+}
+
+func nodes(n *yamlv3.Node) int {
+	below := len(n.Content)
+	for _, child := range n.Content {
+		below += nodes(child)
+	}
+	return below
+}
+
+func TestNestedMergesCountAtEveryLevel(t *testing.T) {
+	source := &Node{Kind: Map}
+	source.set(field{key: "a", value: &Node{}})
+	c := converter{budget{values: MaxValues}}
+	if err := c.merge(&Node{Kind: Map}, 1, source); err == nil || !err.Limit {
+		t.Errorf("got %v, want the limit on values", err)
 	}
 }
 
 func TestTooManyValuesAreFoundBeforeParsing(t *testing.T) {
 	for _, item := range []string{"- 1\n", "a: 1\n", "[" + strings.Repeat("1,", MaxValues+1)} {
 		text := strings.Repeat(item, 1+(6<<20)/len(item))
-		if err := checkCount([]byte(text)); err == nil || !err.limit {
+		if err := checkCount([]byte(text)); err == nil || !err.Limit {
 			t.Errorf("%.10q...: got %v", item, err)
 		}
 	}

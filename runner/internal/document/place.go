@@ -82,6 +82,27 @@ func (p *Place) Keys() []string {
 	return keys
 }
 
+// Size counts the values here and below, and the bytes of their text and keys.
+func (p *Place) Size() (values, textBytes int) {
+	var b budget
+	p.Node.measure(&b)
+	return b.values, b.textBytes
+}
+
+func (n *Node) measure(b *budget) {
+	if n == nil {
+		return
+	}
+	b.values, b.textBytes = b.values+1, b.textBytes+len(n.Text)
+	for _, item := range n.items {
+		item.measure(b)
+	}
+	for _, f := range n.fields {
+		b.textBytes += len(f.key)
+		f.value.measure(b)
+	}
+}
+
 // Is reports whether there is a value of that kind here.
 func (p *Place) Is(kind Kind) bool { return p.Node != nil && p.Node.Kind == kind }
 

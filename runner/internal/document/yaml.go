@@ -73,7 +73,7 @@ func explainSyntax(err error, text []byte) *Error {
 	}
 	if anchor := unknownAnchor.FindStringSubmatch(match[2]); anchor != nil {
 		before, _, _ := bytes.Cut(text, []byte("*"+anchor[1]))
-		return &Error{Line: 1 + bytes.Count(before, []byte("\n")), Message: `not valid YAML: an alias has no anchor before it; add one, or quote a value that starts with "*"`}
+		return &Error{Line: 1 + bytes.Count(before, []byte("\n")), Message: `not valid YAML: an alias has no anchor before it; add one, or quote a value that starts with "*"`, NoAnchor: true}
 	}
 	fix := "check the indentation and the quotes from this line on"
 	if stray := findStray(text); stray != "" {
@@ -161,9 +161,9 @@ func (c *converter) fillMap(node *Node, pairs []*yaml.Node, depth int) *Error {
 		case pairs[i].ShortTag() != "!!merge":
 			node.set(field{key: keyText(key), line: key.Line, value: value})
 		case value.Kind == List:
-			err = merge(node, key.Line, value.items...)
+			err = c.merge(node, key.Line, value.items...)
 		default:
-			err = merge(node, key.Line, value)
+			err = c.merge(node, key.Line, value)
 		}
 		if err != nil {
 			return err
@@ -182,12 +182,16 @@ func keyText(key *Node) string {
 
 // merge applies the "<<" on a line. The earlier source wins. As in kubectl, and
 // unlike in the YAML standard, it also replaces the map's own keys above it.
-func merge(node *Node, line int, sources ...*Node) *Error {
+func (c *converter) merge(node *Node, line int, sources ...*Node) *Error {
 	for _, source := range slices.Backward(sources) {
 		if source.Kind != Map {
 			return &Error{Line: source.Line, Message: `"<<" merges only maps; give it an alias of a map, or a list of those`}
 		}
 		for _, f := range source.fields {
+			// Merges within merges copy an entry at every level.
+			if err := c.spend(line, 0, ""); err != nil {
+				return err
+			}
 			if i, ok := node.index[f.key]; ok && !node.fields[i].merged {
 				f.line = line
 			}
