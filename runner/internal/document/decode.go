@@ -33,9 +33,11 @@ type Reporter interface {
 // Decode fills what target points to, by its json tags, with the API server's
 // strictness about types. It goes on after a bad value, which it leaves zero.
 // Nulls and empty collections stay nil, and a json.RawMessage is skipped.
-func Decode(at *Place, target any, report Reporter) {
+// It returns the bytes that the lists it made take up: an item of two characters may be a large struct.
+func Decode(at *Place, target any, report Reporter) (listBytes int64) {
 	d := decoder{report: report}
 	d.decode(at, reflect.ValueOf(target).Elem())
+	return d.listBytes
 }
 
 var fieldCache sync.Map
@@ -62,7 +64,10 @@ func Fields(t reflect.Type) map[string][]int {
 	return fields
 }
 
-type decoder struct{ report Reporter }
+type decoder struct {
+	report    Reporter
+	listBytes int64
+}
 
 func (d *decoder) invalid(at *Place, format string, args ...any) {
 	d.report.Invalid(at, fmt.Sprintf(format, args...))
@@ -212,6 +217,7 @@ func (d *decoder) list(at *Place, v reflect.Value) {
 		return
 	}
 	v.Set(reflect.MakeSlice(v.Type(), at.Len(), at.Len()))
+	d.listBytes += int64(at.Len()) * int64(v.Type().Elem().Size())
 	for i := range at.Len() {
 		if item := at.Index(i); item.Set() {
 			d.decode(item, v.Index(i))

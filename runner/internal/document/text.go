@@ -1,11 +1,14 @@
 package document
 
 import (
+	"bufio"
 	"bytes"
 	"fmt"
+	"io"
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -14,16 +17,19 @@ const byteOrderMark = "\uFEFF"
 // toUTF8 undoes the ways that editors and shells save text. Bytes that aren't
 // UTF-8 are replaced, and badLine is the first line that had any.
 func toUTF8(data []byte) (text []byte, badLine int) {
-	if order, ok := utf16Order(data); ok {
-		if decoded, err := unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(data); err == nil {
-			data = decoded
+	text = data
+	if decoder := utf16Decoder(data); decoder != nil {
+		if decoded, err := decoder.Bytes(data); err == nil {
+			text = decoded
 		}
 	}
-	text = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	text = bytes.TrimPrefix(text, []byte(byteOrderMark))
 	// Files joined with cat have a mark each.
-	text = bytes.ReplaceAll(text, []byte("\n"+byteOrderMark), []byte("\n"))
+	for _, lineEnd := range []string{"\r\n", "\r", "\n" + byteOrderMark} {
+		if bytes.Contains(text, []byte(lineEnd)) {
+			text = bytes.ReplaceAll(text, []byte(lineEnd), []byte("\n"))
+		}
+	}
 	for line := range bytes.Lines(text) {
 		badLine++
 		if !utf8.Valid(line) {
@@ -33,17 +39,28 @@ func toUTF8(data []byte) (text []byte, badLine int) {
 	return text, 0
 }
 
-// utf16Order needs no byte order mark, because a manifest begins with an ASCII character.
-func utf16Order(data []byte) (order unicode.Endianness, isUTF16 bool) {
-	switch {
-	case len(data) < 2:
-		return order, false
-	case data[0] == 0xFF && data[1] == 0xFE, data[0] != 0 && data[1] == 0:
-		return unicode.LittleEndian, true
-	case data[0] == 0xFE && data[1] == 0xFF, data[0] == 0 && data[1] != 0:
-		return unicode.BigEndian, true
+// AsUTF8 decodes a stream if it is UTF-16, and drops a byte order mark at its start.
+func AsUTF8(stream *bufio.Reader) io.Reader {
+	head, _ := stream.Peek(len(byteOrderMark)) // A shorter stream has none.
+	if decoder := utf16Decoder(head); decoder != nil {
+		return decoder.Reader(stream)
 	}
-	return order, false
+	if string(head) == byteOrderMark {
+		_, _ = stream.Discard(len(head)) // It is buffered.
+	}
+	return stream
+}
+
+// utf16Decoder is nil for other text. It needs no byte order mark, because a manifest begins with an ASCII character.
+func utf16Decoder(head []byte) *encoding.Decoder {
+	switch {
+	case len(head) < 2:
+	case head[0] == 0xFF && head[1] == 0xFE, head[0] != 0 && head[1] == 0:
+		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder()
+	case head[0] == 0xFE && head[1] == 0xFF, head[0] == 0 && head[1] != 0:
+		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder()
+	}
+	return nil
 }
 
 // checkCharacters finds control characters, for which the YAML parser gives no line.

@@ -18,7 +18,7 @@ type Log struct {
 
 const tailBytes = 48 << 10
 
-func (r *reader) addLog(log Log, text []byte) {
+func (r *reader) addLog(log Log, text []byte) error {
 	if cut := len(text) - tailBytes; cut > 0 {
 		if end := bytes.IndexByte(text[cut:len(text)-1], '\n'); end >= 0 {
 			cut += end + 1
@@ -28,15 +28,15 @@ func (r *reader) addLog(log Log, text []byte) {
 	}
 	log.Tail = string(text)
 	r.dump.Logs = append(r.dump.Logs, &log)
+	return r.spendParts(1)
 }
 
 // linePrefix is that of `kubectl logs --prefix`.
 var linePrefix = regexp.MustCompile(`^\[pod/([^/\]]+)/([^/\]]+)\] `)
 
-func (r *reader) addLogFile(name string, data []byte) {
+func (r *reader) addLogFile(name string, data []byte) error {
 	if !linePrefix.Match(data[:min(len(data), 1024)]) {
-		r.addLog(Log{Source: Source{name, 1}}, data)
-		return
+		return r.addLog(Log{Source: Source{name, 1}}, data)
 	}
 	texts, firstLines, number := map[string][]byte{}, map[string]int{}, 0
 	for line := range bytes.Lines(data) {
@@ -46,11 +46,17 @@ func (r *reader) addLogFile(name string, data []byte) {
 				firstLines[prefix] = number
 			}
 		}
+		if len(texts) > r.left.parts {
+			return errTooManyParts
+		}
 	}
 	for _, prefix := range slices.Sorted(maps.Keys(texts)) {
 		match := linePrefix.FindStringSubmatch(prefix)
-		r.addLog(Log{Pod: match[1], Container: match[2], Source: Source{name, firstLines[prefix]}}, texts[prefix])
+		if err := r.addLog(Log{Pod: match[1], Container: match[2], Source: Source{name, firstLines[prefix]}}, texts[prefix]); err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
 const sectionMark = "==== START logs for "
@@ -59,9 +65,9 @@ const sectionMark = "==== START logs for "
 var sectionStart = regexp.MustCompile(`^==== START (logs for (?:container (\S+) of pod )?([^/\s]+)/(\S+) ====)\r?\n`)
 
 // takeLogSections gives the text with blank lines in the place of the logs, and reports whether it had any.
-func (r *reader) takeLogSections(name string, data []byte) (rest []byte, found bool) {
+func (r *reader) takeLogSections(name string, data []byte) (rest []byte, found bool, err error) {
 	if !bytes.Contains(data, []byte(sectionMark)) {
-		return data, false
+		return data, false, nil
 	}
 	for number := 1; len(data) > 0; {
 		length := bytes.IndexByte(data, '\n') + 1
@@ -78,9 +84,12 @@ func (r *reader) takeLogSections(name string, data []byte) (rest []byte, found b
 		}
 		// A log's last line need not end, so the closing mark may be in the middle of one.
 		text, after, _ := bytes.Cut(data[length:], append([]byte("==== END "), match[1]...))
-		r.addLog(Log{Container: string(match[2]), Namespace: string(match[3]), Pod: string(match[4]), Source: Source{name, number + 1}}, text)
+		log := Log{Container: string(match[2]), Namespace: string(match[3]), Pod: string(match[4]), Source: Source{name, number + 1}}
+		if err := r.addLog(log, text); err != nil {
+			return nil, false, err
+		}
 		lines := 1 + bytes.Count(text, []byte("\n"))
 		rest, data, number, found = append(rest, bytes.Repeat([]byte("\n"), lines)...), after, number+lines, true
 	}
-	return rest, found
+	return rest, found, nil
 }

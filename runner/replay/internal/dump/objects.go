@@ -3,6 +3,7 @@ package dump
 import (
 	"cmp"
 	"encoding/base64"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -100,6 +101,7 @@ func (r *reader) add(o object) {
 	for _, item := range list.Items() {
 		r.add(o.within(document.Root(item.Node)))
 	}
+	r.left.decoded -= int64(o.Key("status", "conditions").Len()) * int64(reflect.TypeFor[Condition]().Size())
 	version, _ := strconv.Atoi(o.text("metadata", "resourceVersion"))
 	meta := Meta{
 		Kind: o.kind(), Namespace: cmp.Or(o.text("metadata", "namespace"), corev1.NamespaceDefault),
@@ -201,6 +203,7 @@ func (r *reader) job(o object, meta Meta) *Job {
 		if at.Key("replicas").Set() {
 			role.Replicas = o.within(at).number("replicas")
 		}
+		r.left.decoded -= int64(reflect.TypeFor[Role]().Size())
 		r.decode(o, at.Key("template"), &role.Template)
 		job.Roles = append(job.Roles, role)
 	}
@@ -209,6 +212,7 @@ func (r *reader) job(o object, meta Meta) *Job {
 
 func (r *reader) pod(o object, meta Meta, owner Owner) *Pod {
 	pod := &Pod{Meta: meta, Owner: owner, StatusSource: o.source(o.Key("status")), Sources: map[string]Source{}, Conditions: o.conditions()}
+	r.left.decoded -= int64(reflect.TypeFor[Pod]().Size())
 	restoreTypes(o.Key("metadata"))
 	restoreTypes(o.Key("status"))
 	r.decode(o, o.Key("metadata"), &pod.Object.ObjectMeta)
@@ -242,7 +246,13 @@ func restoreTypes(at *document.Place) {
 }
 
 func (r *reader) decode(o object, at *document.Place, target any) {
-	document.Decode(at, target, lenient{r, o})
+	for _, key := range []string{"containers", "initContainers", "containerStatuses", "initContainerStatuses"} {
+		if max(at.Key(key).Len(), at.Key("spec", key).Len()) > maxContainers {
+			r.problem("%s at %s, which is over the limit of %d containers", at.Path(), o.source(at), maxContainers)
+			return
+		}
+	}
+	r.left.decoded -= document.Decode(at, target, lenient{r, o})
 }
 
 // lenient passes over the fields of other Kubernetes versions.

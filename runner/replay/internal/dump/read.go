@@ -17,16 +17,19 @@ import (
 	"regexp"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/tfrun/tfrun/runner/internal/document"
 	"github.com/tfrun/tfrun/runner/internal/exitcode"
 )
 
 const (
 	maxBytes    = 512 << 20
 	maxWrappers = 4
-	maxProblems = 20
+	// maxParts bounds the objects and logs. Each costs time and memory, however little text it has.
+	maxParts = 1_000_000
+	// maxContainers bounds the containers of a pod, and the roles that its variables may name.
+	maxContainers = 200
+	maxPathBytes  = 4096
+	maxProblems   = 20
 )
 
 // Dump is everything that could be read.
@@ -64,18 +67,26 @@ func isRefusal(err error) bool {
 
 type reader struct {
 	dump *Dump
-	// text and unpacked are what is left of the limit, for the files' contents and for gzip's output.
-	text, unpacked int64
-	// values is what aliases may still expand to.
+	left allowance
+	seen map[identity]int
+}
+
+// allowance is what a dump may still have.
+type allowance struct {
+	// text, unpacked and decoded are bytes: of the files' contents, of gzip's output, and of pods and jobs in memory.
+	text, unpacked, decoded int64
+	// values is what aliases may add.
 	values int
-	seen   map[identity]int
+	parts  int
 }
 
 // Read reads the dump at a path, or from stdin if the path is "-".
-func Read(name string, stdin io.Reader) (*Dump, error) { return read(name, stdin, maxBytes) }
+func Read(name string, stdin io.Reader) (*Dump, error) {
+	return read(name, stdin, allowance{text: maxBytes, unpacked: maxBytes, decoded: maxBytes, values: document.MaxValues, parts: maxParts})
+}
 
-func read(name string, stdin io.Reader, limit int64) (*Dump, error) {
-	r := &reader{dump: &Dump{Name: name}, text: limit, unpacked: limit, values: aliasAllowance, seen: map[identity]int{}}
+func read(name string, stdin io.Reader, left allowance) (*Dump, error) {
+	r := &reader{dump: &Dump{Name: name}, left: left, seen: map[identity]int{}}
 	var err error
 	if name == "-" {
 		r.dump.Name = "<stdin>"
@@ -155,13 +166,22 @@ func (r *reader) readEntry(root *os.Root, name string) error {
 func hidden(name string) bool { return name != "." && strings.HasPrefix(path.Base(name), ".") }
 
 func (r *reader) readFile(name string, file *os.File, alone bool) error {
-	if info, err := file.Stat(); err == nil && info.Size() > r.text {
+	if info, err := file.Stat(); err == nil && info.Size() > r.left.text {
 		return errTooLarge
 	}
 	return r.readStream(name, file, 0, alone)
 }
 
 var errTooLarge = refuse("the dump, once unpacked, is over the limit of %d MiB; collect one job, and only the end of its logs (kubectl logs --tail)", maxBytes>>20)
+
+var errTooManyParts = refuse("the dump is over the limit of %d objects and logs; collect one job, or one namespace", maxParts)
+
+func (r *reader) spendParts(count int) error {
+	if r.left.parts -= count; r.left.parts < 0 {
+		return errTooManyParts
+	}
+	return nil
+}
 
 // metered fails once it has given more than is left.
 type metered struct {
@@ -192,7 +212,7 @@ func (r *reader) readStream(name string, stream io.Reader, wrappers int, alone b
 		if err != nil {
 			return fmt.Errorf("not valid gzip: %w", err)
 		}
-		return r.readStream(strings.TrimSuffix(name, ".gz"), metered{unzipped, &r.unpacked}, wrappers+1, alone)
+		return r.readStream(strings.TrimSuffix(name, ".gz"), metered{unzipped, &r.left.unpacked}, wrappers+1, alone)
 	case len(head) == 512 && bytes.HasPrefix(head[257:], []byte("ustar")):
 		return r.tolerate(name, r.readTar(buffered, wrappers+1))
 	}
@@ -201,7 +221,7 @@ func (r *reader) readStream(name string, stream io.Reader, wrappers int, alone b
 			return fmt.Errorf("this is a %s file; unpack it, and give the directory", form)
 		}
 	}
-	data, err := io.ReadAll(metered{buffered, &r.text})
+	data, err := io.ReadAll(metered{document.AsUTF8(buffered), &r.left.text})
 	if err = r.tolerate(name, err); err != nil {
 		return err
 	}
@@ -220,8 +240,10 @@ func (r *reader) readTar(stream io.Reader, wrappers int) error {
 			return err
 		}
 		switch name := path.Clean(header.Name); {
-		case header.Size > r.text:
+		case header.Size > r.left.text:
 			return errTooLarge
+		case len(name) > maxPathBytes:
+			r.problem("the archive's entry %s, which is skipped since no path can be that long", document.Quote(name))
 		case !filepath.IsLocal(name):
 			r.problem("the archive's entry %q, which is skipped since its path leaves the archive", header.Name)
 		case header.Typeflag == tar.TypeReg && !hidden(name):
@@ -235,19 +257,17 @@ func (r *reader) readTar(stream io.Reader, wrappers int) error {
 var objectStart = regexp.MustCompile(`(?m)^(apiVersion|kind|items):|"(apiVersion|kind)"\s*:`)
 
 func (r *reader) readText(name string, data []byte, alone bool) error {
-	if len(data) > 0 && (data[0] == 0xEF || data[0] >= 0xFE) {
-		if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
-			data = decoded
-		}
+	data, sections, err := r.takeLogSections(name, data)
+	if err != nil {
+		return err
 	}
-	data, sections := r.takeLogSections(name, data)
 	extension := strings.ToLower(path.Ext(name))
 	switch {
 	case alone, extension == ".yaml", extension == ".yml", extension == ".json",
 		extension != ".log" && objectStart.Match(data[:min(len(data), 1024)]):
 		return r.readObjects(name, data)
 	case !sections:
-		r.addLogFile(name, data)
+		return r.addLogFile(name, data)
 	}
 	return nil
 }

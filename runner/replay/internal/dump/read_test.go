@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,6 +41,10 @@ func TestLimits(t *testing.T) {
 	for i := 1; i < 5; i++ {
 		aliases += fmt.Sprintf("  a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 10))
 	}
+	var prefixed string
+	for i := range 101 {
+		prefixed += fmt.Sprintf("[pod/p%d/c] x\n", i)
+	}
 	for name, c := range map[string]struct{ text, want string }{
 		"a stream":             {large + large, "512 MiB"},
 		"once unzipped":        {zipped(large + large), "512 MiB"},
@@ -48,14 +53,46 @@ func TestLimits(t *testing.T) {
 		"archives in archives": {zipped(zipped(zipped(zipped(zipped("x"))))), "limit of 4 levels"},
 		"nesting":              {strings.Repeat("[", 200) + strings.Repeat("]", 200), "limit of 100 levels"},
 		"aliases in all items": {"items:\n" + strings.Repeat(aliases, 10), "aliases expand"},
+		"YAML items":           {strings.Repeat("- 1\n", 101), "objects and logs"},
+		"JSON items":           {"[" + strings.Repeat("{},", 101) + "{}]", "objects and logs"},
+		"JSON values":          {strings.Repeat("{}", 101), "objects and logs"},
+		"log files":            {archive("x", slices.Repeat([]string{"a.log"}, 101)...), "objects and logs"},
+		"log sections":         {strings.Repeat("==== START logs for a/b ====\n==== END logs for a/b ====\n", 101), "objects and logs"},
+		"log prefixes":         {archive(prefixed, "a.log"), "objects and logs"},
+		"pods in memory":       {"{kind: Pod, metadata: {name: a-worker-0}, spec: {volumes: [" + strings.Repeat("{},", 5000) + "]}}", "512 MiB"},
+		"aliased text":         {"a: &a " + strings.Repeat("x", 1<<16) + "\nb: [" + strings.Repeat("*a,", 20) + "]", "512 MiB"},
 		"a zip":                {"PK\x03\x04", "unpack it"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, err := read("-", strings.NewReader(c.text), testLimit)
+			left := allowance{text: testLimit, unpacked: testLimit, decoded: testLimit, values: testLimit, parts: 100}
+			_, err := read("-", strings.NewReader(c.text), left)
 			if err == nil || exitcode.Of(err) != exitcode.BadInput || !strings.Contains(err.Error(), c.want) {
 				t.Errorf("got %v, want a refusal with %q", err, c.want)
 			}
 		})
+	}
+}
+
+func TestDamageIsNoReasonToHoldAListToAManifestsLimits(t *testing.T) {
+	const pod = `{"kind": "Pod", "metadata": {"name": "a-worker-0"}}`
+	// No item after the damage is parsed, which keeps this quick.
+	rest := strings.Repeat("["+strings.Repeat("1, ", 1000)+"],\n", 1100)
+	d, err := Read("-", strings.NewReader(`{"items": [`+pod+",\n{oops\"},\n"+rest+"]}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(d.Pods) != 1 || len(d.Problems) != 1 || !strings.Contains(d.Problems[0], "<stdin>:2, which is not valid") {
+		t.Errorf("got %d pods and the problems %q, want one of each", len(d.Pods), d.Problems)
+	}
+}
+
+func TestAPodWithTooManyContainersIsMissing(t *testing.T) {
+	d, err := Read("-", strings.NewReader("{kind: Pod, metadata: {name: a-worker-0}, status: {containerStatuses: ["+strings.Repeat("{},", 201)+"]}}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if want := []string{"status at <stdin>:1, which is over the limit of 200 containers"}; !slices.Equal(d.Problems, want) {
+		t.Errorf("got %q, want %q", d.Problems, want)
 	}
 }
 

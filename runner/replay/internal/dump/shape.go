@@ -73,7 +73,7 @@ func (c *Case) Roles() []Role {
 // countPeers raises the counts to what the operator told the pod, since some pods may be gone.
 func (p *Pod) countPeers(counts map[string]int) {
 	var config struct{ Cluster map[string][]string }
-	if json.Unmarshal([]byte(p.Env("TF_CONFIG")), &config) == nil {
+	if json.Unmarshal([]byte(p.Env("TF_CONFIG")), &config) == nil && len(config.Cluster) <= maxContainers {
 		for role, hosts := range config.Cluster {
 			counts[role] = max(counts[role], len(hosts))
 		}

@@ -3,6 +3,7 @@ package dump
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -19,80 +20,89 @@ type piece struct {
 	before int
 }
 
-// aliasAllowance is how many values aliases may add to a whole dump.
-const aliasAllowance = document.MaxValues
-
 // chatter is what a terminal shows around kubectl's output.
 var chatter = regexp.MustCompile("^(\\$ |#|//|```|Error from server|error: |Warning: |No resources found|Cluster info dumped|[EWI]\\d{4} \\d\\d:)")
 
-func (r *reader) readObjects(name string, data []byte) error {
+func blankChatter(data []byte) {
 	for line := range bytes.Lines(data) {
-		if line[0] != ' ' && chatter.Match(line) {
-			copy(line, bytes.Repeat([]byte(" "), len(bytes.TrimRight(line, "\r\n"))))
+		if line[0] > ' ' && chatter.Match(line) {
+			for i := range bytes.TrimRight(line, "\r\n") {
+				line[i] = ' '
+			}
 		}
 	}
+}
+
+func (r *reader) readObjects(name string, data []byte) error {
+	blankChatter(data)
 	split := splitYAML
 	if start := bytes.TrimSpace(data); bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("[")) {
 		split = splitJSON
 	}
-	var damage []Source
-	var messages []string
-	for _, p := range split(data) {
+	pieces := split(data, r.left.parts)
+	if err := r.spendParts(len(pieces)); err != nil {
+		return err
+	}
+	var damage []string
+	aliased := false
+	for _, p := range pieces {
+		if len(bytes.TrimSpace(p.text)) > document.MaxTextBytes {
+			return refuse("%s: this object is over the limit of %d MiB; give what kubectl get -o yaml prints", Source{name, p.before + 1}, document.MaxTextBytes>>20)
+		}
 		file := document.Parse(p.text)
 		if err := r.addDocuments(name, p, file); err != nil {
 			return err
 		}
-		if file.Err != nil {
-			damage, messages = append(damage, Source{name, p.before + max(file.Err.Line, 1)}), append(messages, file.Err.Message)
+		if err := file.Err; err != nil {
+			aliased = aliased || err.NoAnchor
+			if len(damage) <= maxProblems {
+				damage = append(damage, fmt.Sprintf("the object at %s, which is %s", Source{name, p.before + max(err.Line, 1)}, strings.TrimPrefix(err.Message, "is ")))
+			}
 		}
 	}
 	if len(damage) > 0 && len(data) <= document.MaxTextBytes {
-		// One item may use another's anchor.
-		if file := document.Parse(data); file.Err == nil || overLimit(file.Err) {
+		// One item may use another's anchor. Only then must the whole file be within a manifest's limits.
+		if file := document.Parse(data); file.Err == nil || file.Err.Limit && aliased {
 			return r.addDocuments(name, piece{text: data}, file)
 		}
 	}
-	for i, at := range damage {
-		r.problem("the object at %s, which is %s", at, strings.TrimPrefix(messages[i], "is "))
+	for _, problem := range damage {
+		r.problem("%s", problem)
 	}
 	return nil
-}
-
-func overLimit(err *document.Error) bool {
-	return err != nil && strings.Contains(err.Message, "the limit of")
 }
 
 func (r *reader) addDocuments(name string, p piece, file document.File) error {
-	if overLimit(file.Err) {
+	if file.Err != nil && file.Err.Limit {
 		return refuse("%s: %s", Source{name, p.before + file.Err.Line}, file.Err.Message)
 	}
-	if bytes.Contains(p.text, []byte("&")) && bytes.Contains(p.text, []byte("*")) {
-		expanded := 0
-		for _, node := range file.Documents {
-			expanded += countValues(document.Root(node))
-		}
-		if r.values -= max(expanded-len(p.text), 0); r.values < 0 {
-			return refuse("%s: aliases expand to more than the limit of %d values", name, aliasAllowance)
-		}
+	var values, textBytes int
+	for _, node := range file.Documents {
+		v, t := document.Root(node).Size()
+		values, textBytes = values+v, textBytes+t
 	}
+	// Only aliases give more than was written.
+	if r.left.values -= max(values-len(p.text), 0); r.left.values < 0 {
+		return refuse("%s: aliases expand to more than the limit of %d values", name, document.MaxValues)
+	}
+	r.left.decoded -= int64(max(textBytes-len(p.text), 0))
 	for _, node := range file.Documents {
 		r.add(object{document.Root(node), name, p.before})
+	}
+	if r.left.decoded < 0 {
+		return refuse("the dump's objects, once read, are over the limit of %d MiB of memory; collect one job, or one namespace", maxBytes>>20)
 	}
 	return nil
 }
 
-func countValues(at *document.Place) int {
-	count := 1
-	for _, child := range at.Children() {
-		count += countValues(child)
-	}
-	return count
-}
+// mostTopKeys is far more than any object has.
+const mostTopKeys = 100
 
 var topKey = regexp.MustCompile(`^(\w+):\s*(\S?)`)
 
 // splitYAML also parts outputs that were appended to one file with no "---" between them.
-func splitYAML(data []byte) (pieces []piece) {
+// Like splitJSON, it stops once it has more than the most pieces.
+func splitYAML(data []byte, most int) (pieces []piece) {
 	var start, startLine, offset, number int
 	cut := func() {
 		if len(bytes.TrimSpace(data[start:offset])) > 0 {
@@ -103,13 +113,16 @@ func splitYAML(data []byte) (pieces []piece) {
 	keys := map[string]bool{}
 	inItems, itemIndent := false, -1
 	for line := range bytes.Lines(data) {
+		if len(pieces) > most {
+			return pieces
+		}
 		content := bytes.TrimLeft(line, " ")
 		indent := len(line) - len(content)
 		switch {
 		case inItems && isItem(content) && (itemIndent < 0 || indent == itemIndent):
 			cut()
 			itemIndent = indent
-		case indent > 0:
+		case line[0] <= ' ':
 		case bytes.HasPrefix(line, []byte("---")) && len(bytes.TrimSpace(line)) == 3:
 			cut()
 			keys, inItems = map[string]bool{}, false
@@ -128,7 +141,9 @@ func splitYAML(data []byte) (pieces []piece) {
 			if keys[key] {
 				keys = map[string]bool{}
 			}
-			keys[key] = true
+			if len(keys) < mostTopKeys {
+				keys[key] = true
+			}
 			inItems, itemIndent = key == "items" && len(match[2]) == 0, -1
 		}
 		offset, number = offset+len(line), number+1
@@ -139,8 +154,11 @@ func splitYAML(data []byte) (pieces []piece) {
 
 func isItem(content []byte) bool { return len(content) > 1 && content[0] == '-' && content[1] <= ' ' }
 
+// largestObject is about what a cluster can store.
+const largestObject = 2 << 20
+
 // splitJSON leaves whatever follows a syntax error as one piece, for the parser to describe.
-func splitJSON(data []byte) (pieces []piece) {
+func splitJSON(data []byte, most int) (pieces []piece) {
 	var counted, lines, done int
 	add := func(start, end int) {
 		lines, counted, done = lines+bytes.Count(data[counted:start], []byte("\n")), start, end
@@ -149,15 +167,18 @@ func splitJSON(data []byte) (pieces []piece) {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	offset := func() int { return int(decoder.InputOffset()) }
 	var value json.RawMessage
+	inList := false
 	// items reads the rest of an array.
 	items := func() bool {
 		for decoder.More() {
-			if decoder.Decode(&value) != nil {
+			if len(pieces) > most || decoder.Decode(&value) != nil {
 				return false
 			}
 			add(offset()-len(value), offset())
+			inList = true
 		}
 		_, err := decoder.Token()
+		inList = inList && err != nil
 		return err == nil
 	}
 	// object reads the rest of an object, which is a piece unless it has items.
@@ -185,7 +206,7 @@ func splitJSON(data []byte) (pieces []piece) {
 		}
 		return true
 	}
-	for {
+	for len(pieces) <= most {
 		token, _ := decoder.Token()
 		if ok := token == json.Delim('{') && object() || token == json.Delim('[') && items(); !ok {
 			break
@@ -193,7 +214,12 @@ func splitJSON(data []byte) (pieces []piece) {
 		done = offset()
 	}
 	if rest := bytes.TrimLeft(data[done:], ", \t\r\n"); len(rest) > 0 {
-		add(len(data)-len(rest), len(data))
+		start := len(data) - len(rest)
+		if inList {
+			// The error is in the next item, and the others would only take the piece over a limit.
+			rest = rest[:min(len(rest), largestObject)]
+		}
+		add(start, start+len(rest))
 	}
 	return pieces
 }
