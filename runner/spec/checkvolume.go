@@ -31,7 +31,7 @@ func (r *reader) checkVolumes(pod *corev1.PodSpec, list *place) podNames {
 	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
 		names.containers[c.Name] = true
 	}
-	mounted := mountedVolumes(pod)
+	mounts := countMounts(pod)
 	for i, volume := range pod.Volumes {
 		at := list.Index(i)
 		if usableVolumeName.MatchString(volume.Name) {
@@ -45,13 +45,13 @@ func (r *reader) checkVolumes(pod *corev1.PodSpec, list *place) podNames {
 			r.refuse(at, "has more than one source (%s); keep one", strings.Join(sources, ", "))
 		}
 		if host := volume.HostPath; host != nil {
-			r.checkHostPath(host, at.Key("hostPath"), mounted[volume.Name])
+			r.checkHostPath(host, at.Key("hostPath"), mounts[volume.Name] > 0)
 		}
 		if empty := volume.EmptyDir; empty != nil {
 			r.checkEmptyDir(empty, at.Key("emptyDir"))
 		}
 		if claim := volume.PersistentVolumeClaim; claim != nil {
-			r.checkClaimName(claim.ClaimName, at.Key("persistentVolumeClaim", "claimName"), mounted[volume.Name])
+			r.checkClaimName(claim.ClaimName, at.Key("persistentVolumeClaim", "claimName"), mounts[volume.Name] > 0)
 		}
 		files := volumeFiles{reader: r, names: names}
 		files.check(&volume.VolumeSource, at)
@@ -187,9 +187,11 @@ func (f *volumeFiles) checkNesting() {
 		files[path.Clean(at.Text())] = at
 	}
 	for _, at := range f.paths {
-		for dir := path.Dir(path.Clean(at.Text())); dir != "."; dir = path.Dir(dir) {
-			if file, ok := files[dir]; ok {
-				f.refuse(at, "is inside %s, which line %d makes a file; rename one", quote(dir), file.Line)
+		name := path.Clean(at.Text())
+		for i, c := range name {
+			if c == '/' && files[name[:i]] != nil {
+				f.refuse(at, "is inside %s, which line %d makes a file; rename one", quote(name[:i]), files[name[:i]].Line)
+				break
 			}
 		}
 	}

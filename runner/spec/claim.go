@@ -29,9 +29,9 @@ func (j *Job) Claims() []string {
 	var names []string
 	for i := range j.Roles {
 		pod := &j.Roles[i].Template.Spec
-		mounted := mountedVolumes(pod)
+		mounts := countMounts(pod)
 		for _, volume := range pod.Volumes {
-			if name, ok := ClaimName(volume); ok && mounted[volume.Name] {
+			if name, ok := ClaimName(volume); ok && mounts[volume.Name] > 0 {
 				names = append(names, name)
 			}
 		}
@@ -40,13 +40,13 @@ func (j *Job) Claims() []string {
 	return slices.Compact(names)
 }
 
-// mountedVolumes are the only ones that the kubelet sets up.
-func mountedVolumes(pod *corev1.PodSpec) map[string]bool {
-	mounted := map[string]bool{}
+// countMounts is by volume. The kubelet sets up only those that have any.
+func countMounts(pod *corev1.PodSpec) map[string]int {
+	mounts := map[string]int{}
 	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
 		for _, mount := range c.VolumeMounts {
-			mounted[mount.Name] = true
+			mounts[mount.Name]++
 		}
 	}
-	return mounted
+	return mounts
 }

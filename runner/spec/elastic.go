@@ -65,6 +65,14 @@ func (r *reader) checkElastic(job *Job, at *place, roles rolePlaces) {
 		notNegative(r, nprocAt, e.NProcPerNode)
 	}
 
+	size := len(e.RdzvBackend) + len(e.RdzvHost) + len(e.RdzvID)
+	for _, entry := range e.RdzvConf {
+		size += len(entry.Key) + len("=,") + len(entry.Value)
+	}
+	if size > maxRendezvousBytes {
+		r.refuse(at, "its rdzv fields together are over the limit of %d KiB; shorten them", maxRendezvousBytes>>10)
+	}
+
 	switch least, most := e.bounds(job); {
 	case at.Damaged():
 	case job.Role(roleWorker) == nil:

@@ -45,6 +45,17 @@ func (s source) readLimitRange(written *corev1.LimitRange) (ranges []limitRange)
 	return ranges
 }
 
+func (c *catalogue) addRanges(s source, ranges []limitRange) {
+	for _, l := range ranges {
+		c.rangeAmounts += max(len(l.Min)+len(l.Max)+len(l.Default)+len(l.DefaultRequest)+len(l.MaxLimitRequestRatio), 1)
+	}
+	if c.rangeAmounts > maxRangeAmounts {
+		s.refuse(s.at.Key("spec", "limits"), "takes the LimitRanges over the limit of %d amounts; remove some", maxRangeAmounts)
+		return
+	}
+	c.ranges = append(c.ranges, ranges...)
+}
+
 // firstOf takes each resource from the first list that has it.
 func firstOf(lists ...corev1.ResourceList) corev1.ResourceList {
 	merged := corev1.ResourceList{}

@@ -123,9 +123,9 @@ func (l *loader) readObject(r *reader, at *place) {
 	case strings.HasSuffix(name, "List") && at.Key("items").Is(document.List):
 		l.readList(r, at, strings.TrimSuffix(name, "List"))
 	case objectKind(at) != "":
-		l.others, l.objects = append(l.others, quote(name)), append(l.objects, source{r, at})
+		l.others, l.objects = append(l.others, name), append(l.objects, source{r, at})
 	case k == nil && unsupported == "":
-		l.others = append(l.others, quote(name))
+		l.others = append(l.others, name)
 		if closest := document.Closest(name, sortedKeys(objectVersions)); closest != "" && !strings.Contains(at.Key("apiVersion").Text(), "/") {
 			r.warn(kindAt, Unknown, "%s is not a kind, so this object is skipped; did you mean %q?", quote(name), closest)
 		} else {
@@ -189,7 +189,7 @@ func (l *loader) noJob() *Problem {
 	found := "the input is empty"
 	if len(l.others) > 0 {
 		slices.Sort(l.others)
-		found = "it has only the kinds " + strings.Join(slices.Compact(l.others), ", ")
+		found = "it has only the kinds " + listed(slices.Compact(l.others))
 	}
 	return &Problem{
 		File:    printable(strings.Join(files, ", ")),

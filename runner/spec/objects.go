@@ -49,9 +49,11 @@ type objectID struct{ kind, name string }
 type catalogue struct {
 	namespace string // as the job has it written
 
-	data    map[objectID]map[string][]byte // of ConfigMaps and Secrets
-	ranges  []limitRange
-	classes map[string]*schedulingv1.PriorityClass
+	data   map[objectID]map[string][]byte // of ConfigMaps and Secrets
+	ranges []limitRange
+	// rangeAmounts counts what is in the ranges.
+	rangeAmounts int
+	classes      map[string]*schedulingv1.PriorityClass
 	// companions are the ConfigMaps and claims, ready to be written out.
 	companions []any
 	// elsewhere has the namespace of each object that was left out for being in another.
@@ -105,7 +107,7 @@ func (c *catalogue) read(id objectID, s source) {
 	case kindLimitRange:
 		var written corev1.LimitRange
 		c.decode(s, &written, &written.TypeMeta, &written.ObjectMeta)
-		c.ranges = append(c.ranges, s.readLimitRange(&written)...)
+		c.addRanges(s, s.readLimitRange(&written))
 	case kindPriorityClass:
 		written := &schedulingv1.PriorityClass{}
 		c.decode(s, written, &written.TypeMeta, &written.ObjectMeta)

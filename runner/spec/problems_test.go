@@ -184,7 +184,16 @@ func TestLimitsAreNamed(t *testing.T) {
 		"alias cycle":    {"a: &a [*a]", "100 levels"},
 		"merge cycle":    {"a: &a {<<: *a}", "100 levels"},
 		"aliased values": {aliases("x"), "1000000 values"},
-		"aliased text":   {aliases(strings.Repeat("x", 1<<16)), "32 MiB"},
+		"job values":     {inContainer("args: [" + strings.Repeat("a,", maxJobValues) + "]"), "100000 values"},
+		"containers":     {inPod("initContainers: [" + strings.Repeat("{},", maxContainers) + "]"), "200 containers"},
+		"gang values":    {strings.Replace(inContainer("args: ["+strings.Repeat("a,", 2500)+"]"), "replicas: 2", "replicas: 2000", 1), "5000000 values"},
+		"rendezvous":     {jobOf("PyTorchJob", "elasticPolicy: {rdzvId: "+strings.Repeat("a", 5000)+"}", "Worker=1"), "4 KiB"},
+		"LimitRange":     {base + "---\n{kind: LimitRange, metadata: {name: l}, spec: {limits: [" + strings.Repeat("{type: Pod},", 1001) + "]}}", "1000 amounts"},
+		"references": {
+			inContainer("envFrom: ["+strings.Repeat("{configMapRef: {name: c}},", 600)+"]") + "---\n{kind: ConfigMap, metadata: {name: c}, data: {k: " + strings.Repeat("v", 1<<16) + "}}",
+			"32 MiB in variables",
+		},
+		"aliased text": {aliases(strings.Repeat("x", 1<<16)), "32 MiB"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := loadText(test.text)

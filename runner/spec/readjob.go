@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	maxReplicas = 2000
-
 	cleanNone         = "None"
 	managedByOperator = "kubeflow.org/training-operator"
 )
@@ -31,12 +29,16 @@ func (l *loader) readInput() *Input {
 			return nil
 		}
 	}
+	if !r.checkWrittenSize(at, specAt.Key(t.rolesKey)) {
+		at.Break()
+		return nil
+	}
 	objects := readCatalogue(l.objects, at.Key("metadata", "namespace").Text())
 	l.rewrite(objects.ranges)
 
 	in := &Input{companions: objects.companions}
 	places := r.readJob(in, l.kind, at, l.opts)
-	resolver := resolver{r, objects, in, map[string]bool{}}
+	resolver := resolver{reader: r, catalogue: objects, in: in, reported: map[string]bool{}}
 	for i, role := range in.Job.Roles {
 		pod, podAt := &in.Job.Roles[i].Template.Spec, places[role.Name].Key("template", "spec")
 		for _, limits := range objects.ranges {
@@ -94,6 +96,7 @@ func (r *reader) readJob(in *Input, k kind, at *place, opts Options) rolePlaces 
 	written.Spec.check(r, job, specAt, places)
 	r.checkEnding(job, rolesAt, places)
 	if len(r.problems) == 0 { // Only then is the job's size known to be within the limit.
+		r.checkGangSize(job, places)
 		r.checkCluster(job, specAt, places)
 	}
 	job.normalise()

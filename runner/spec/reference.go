@@ -2,11 +2,14 @@ package spec
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"iter"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tfrun/tfrun/runner/internal/document"
 )
 
 // use is one place where a pod takes data from a ConfigMap or a Secret.
@@ -16,6 +19,13 @@ type use struct {
 	optional **bool
 	volume   string // "" for variables
 	at       *place
+}
+
+func (u use) keysIn(data map[string][]byte) []string {
+	if len(u.keys) == 0 {
+		return sortedKeys(data)
+	}
+	return u.keys
 }
 
 // containersIn gives a pod's init and regular containers, each with its place.
@@ -100,12 +110,15 @@ type resolver struct {
 	*catalogue
 	in       *Input
 	reported map[string]bool
+	// keys and envBytes are what the uses so far hand to containers.
+	keys, envBytes int
 }
 
 func (r *resolver) resolvePod(pod *corev1.PodSpec, at *place) {
-	mounted := mountedVolumes(pod)
+	mounts := countMounts(pod)
+	mounts[""] = 1 // Variables need none.
 	for _, u := range usesIn(pod, at) {
-		if u.volume == "" || mounted[u.volume] {
+		if mounts[u.volume] > 0 && r.afford(u, mounts[u.volume]) {
 			r.resolve(u)
 		}
 	}
@@ -115,6 +128,26 @@ func (r *resolver) resolvePod(pod *corev1.PodSpec, at *place) {
 			r.inform(at.Key("imagePullSecrets").Index(i), Missing, "the Secret %s is not in the input, so images are pulled with your own Docker credentials", quote(ref.Name))
 		}
 	}
+}
+
+// afford counts a use so many times. Like an alias, a reference is short, and may stand for a great deal.
+func (r *resolver) afford(u use, times int) bool {
+	within := func() bool { return r.keys <= document.MaxValues && r.envBytes <= document.MaxTextBytes }
+	if !within() {
+		return false
+	}
+	data := r.data[u.objectID]
+	r.keys += times * cmp.Or(len(u.keys), len(data))
+	if u.volume == "" {
+		for _, key := range u.keysIn(data) {
+			r.envBytes += len(key) + len(data[key])
+		}
+	}
+	if !within() {
+		r.refuse(u.at, "takes what the job uses of ConfigMaps and Secrets over the limit of %d keys, or %d MiB in variables; use each in fewer places",
+			document.MaxValues, document.MaxTextBytes>>20)
+	}
+	return within()
 }
 
 func (r *resolver) resolve(u use) {
@@ -134,11 +167,7 @@ func (r *resolver) resolve(u use) {
 		return
 	}
 
-	keys := u.keys
-	if len(keys) == 0 {
-		keys = sortedKeys(data)
-	}
-	for _, key := range keys {
+	for _, key := range u.keysIn(data) {
 		if value, ok := data[key]; !ok && !optional && r.isNew("key "+key, u.objectID) {
 			r.lack(u.at, "the %s %s has no key %s; add it there, or set optional: true here", u.kind, quote(u.name), quote(key))
 		} else if u.volume == "" && bytes.Contains(value, []byte{0}) {
