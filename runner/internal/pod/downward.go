@@ -16,7 +16,7 @@ import (
 // field is the downward API's value for a path such as metadata.name.
 func (p pod) field(run, path string) (string, error) {
 	sets := map[string]map[string]string{
-		"metadata.labels":      p.Job.PodLabels(p.replica),
+		"metadata.labels":      p.labels(),
 		"metadata.annotations": p.role.Template.Annotations,
 	}
 	name, key, subscripted := strings.Cut(path, "['")

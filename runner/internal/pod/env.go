@@ -13,16 +13,37 @@ import (
 	"github.com/tfrun/tfrun/runner/spec"
 )
 
+// maxText is the most that Linux ever gives a program in arguments and variables.
+// Without a limit, a few variables that each repeat the one before would fill any memory.
+const maxText = 6 << 20
+
+var errTooMuchText = fmt.Errorf("its command, args, env and downward API files, with each $(NAME) filled in, are over the limit of %d MiB; keep data in a ConfigMap's volume", maxText>>20)
+
 // environment is a set of variables that remembers their order.
 type environment struct {
 	names  []string
 	values map[string]string
+	// made counts the text that was made for the container. Past maxText, nothing more is.
+	made int
+}
+
+func newEnvironment() *environment { return &environment{values: map[string]string{}} }
+
+func (e *environment) overflows() bool { return e.made > maxText }
+
+// spend counts some text, and gives it back if it is within the limit.
+func (e *environment) spend(text string) string {
+	if e.made += len(text); e.overflows() {
+		return ""
+	}
+	return text
 }
 
 func (e *environment) set(name, value string) {
 	if _, known := e.values[name]; !known {
 		e.names = append(e.names, name)
 	}
+	e.made += len(name)
 	e.values[name] = value
 }
 
@@ -37,23 +58,26 @@ func (e *environment) list() []string {
 // expand replaces each $(NAME) that is known, in one pass, and turns $$ into $.
 func (e *environment) expand(text string) string {
 	var out strings.Builder
+	write := func(text string) { out.WriteString(e.spend(text)) }
+	// Only before the last ")" is it worth looking for one.
+	afterLast := len(text) - 1 - strings.LastIndexByte(text, ')')
 	for {
 		before, rest, found := strings.Cut(text, "$")
-		out.WriteString(before)
+		write(before)
 		if !found {
 			return out.String()
 		}
-		name, after, closed := strings.Cut(strings.TrimPrefix(rest, "("), ")")
-		if !closed || !strings.HasPrefix(rest, "(") {
-			out.WriteString("$")
+		if !strings.HasPrefix(rest, "(") || len(rest) <= afterLast {
+			write("$")
 			text = strings.TrimPrefix(rest, "$")
 			continue
 		}
+		name, after, _ := strings.Cut(rest[1:], ")")
 		value, known := e.values[name]
 		if !known {
 			value = "$(" + name + ")"
 		}
-		out.WriteString(value)
+		write(value)
 		text = after
 	}
 }
@@ -69,7 +93,7 @@ func (e *environment) expandAll(texts []string) []string {
 // ProbeCommand expands an exec probe's command as the kubelet does: from the
 // values as they are written in env, so that one with valueFrom is empty.
 func (s Slot) ProbeCommand(probe *corev1.ExecAction) []string {
-	env := &environment{values: map[string]string{}}
+	env := newEnvironment()
 	for _, v := range s.Container.Env {
 		env.set(v.Name, v.Value)
 	}
@@ -81,7 +105,7 @@ func (s Slot) ProbeCommand(probe *corev1.ExecAction) []string {
 func (g *Gang) Injected(r spec.Replica) map[string]string {
 	p := g.pod(r)
 	slots := Slots(g.Job, p.role, g.Isolated)
-	env := &environment{values: map[string]string{}}
+	env := newEnvironment()
 	for _, v := range p.injected(slots[slices.IndexFunc(slots, func(s Slot) bool { return s.Kind == Main })]) {
 		if v.ValueFrom != nil && v.ValueFrom.FieldRef != nil {
 			v.Value = "<" + v.ValueFrom.FieldRef.FieldPath + ">"
@@ -128,17 +152,20 @@ func (p pod) data(from corev1.EnvFromSource) map[string][]byte {
 
 // env works out a container's variables. Each value sees only those before it.
 func (p pod) env(run string, slot Slot) (*environment, error) {
-	env := &environment{values: map[string]string{}}
+	env := newEnvironment()
 	for _, from := range slot.Container.EnvFrom {
 		data := p.data(from)
 		for _, key := range slices.Sorted(maps.Keys(data)) {
 			// Binary data can be a file, but no variable.
-			if !bytes.ContainsRune(data[key], 0) {
-				env.set(from.Prefix+key, string(data[key]))
+			if !env.overflows() && !bytes.ContainsRune(data[key], 0) {
+				env.set(from.Prefix+key, env.spend(string(data[key])))
 			}
 		}
 	}
 	for _, v := range slices.Concat(slot.Container.Env, p.injected(slot)) {
+		if env.overflows() {
+			return nil, errTooMuchText
+		}
 		if v.ValueFrom == nil {
 			env.set(v.Name, env.expand(v.Value))
 			continue
@@ -151,7 +178,7 @@ func (p pod) env(run string, slot Slot) (*environment, error) {
 			return nil, fmt.Errorf("env %s: %w", v.Name, err)
 		}
 		if found {
-			env.set(v.Name, value)
+			env.set(v.Name, env.spend(value))
 		}
 	}
 	return env, nil

@@ -33,7 +33,7 @@ func projection(v corev1.Volume) corev1.ProjectedVolumeSource {
 }
 
 // files are a projected volume's. Of two with one path, the later stays.
-func (p pod) files(run string, volume corev1.ProjectedVolumeSource) ([]engine.File, error) {
+func (p pod) files(run string, volume corev1.ProjectedVolumeSource, env *environment) ([]engine.File, error) {
 	files := map[string]engine.File{}
 	add := func(path string, mode *int32, data []byte) {
 		bits := *cmp.Or(mode, volume.DefaultMode, new(corev1.ProjectedVolumeSourceDefaultMode))
@@ -48,8 +48,8 @@ func (p pod) files(run string, volume corev1.ProjectedVolumeSource) ([]engine.Fi
 				add(item.Path, item.Mode, value)
 			}
 		}
-		for key, value := range data {
-			if len(items) == 0 {
+		if len(items) == 0 {
+			for key, value := range data {
 				add(key, nil, value)
 			}
 		}
@@ -67,7 +67,9 @@ func (p pod) files(run string, volume corev1.ProjectedVolumeSource) ([]engine.Fi
 				if err != nil {
 					return nil, err
 				}
-				add(item.Path, item.Mode, []byte(value))
+				if add(item.Path, item.Mode, []byte(env.spend(value))); env.overflows() {
+					return nil, errTooMuchText
+				}
 			}
 		}
 	}

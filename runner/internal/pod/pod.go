@@ -101,12 +101,16 @@ type pod struct {
 	position int
 	role     *spec.Role
 	spec     *corev1.PodSpec
+	labels   func() map[string]string
 }
 
 func (g *Gang) pod(r spec.Replica) pod {
 	position := slices.IndexFunc(g.Replicas, func(record store.Replica) bool { return record.Role == r.Role && record.Index == r.Index })
 	role := g.Job.Role(r.Role)
-	return pod{Gang: g, replica: r, record: &g.Replicas[position], position: position, role: role, spec: &role.Template.Spec}
+	return pod{
+		Gang: g, replica: r, record: &g.Replicas[position], position: position, role: role, spec: &role.Template.Spec,
+		labels: sync.OnceValue(func() map[string]string { return g.Job.PodLabels(r) }),
+	}
 }
 
 // Container describes one attempt of one container.
@@ -141,6 +145,9 @@ func (g *Gang) Container(id engine.ID) (engine.Container, error) {
 	c.CPULimitMilli = source.Resources.Limits.Cpu().MilliValue()
 	c.MemoryLimit = source.Resources.Limits.Memory().Value()
 	c.GPUs = p.gpus(slots, slot)
+	if env.overflows() {
+		return engine.Container{ID: id}, fmt.Errorf("container %s: %w", slot.Name, errTooMuchText)
+	}
 	return c, nil
 }
 

@@ -144,9 +144,13 @@ func TestWhatTheKubeletWouldNeverStartIsRefused(t *testing.T) {
 	mount := func(value string) string {
 		return `volumes: [{name: v, emptyDir: {}}], containers: [{MAIN, env: [{name: D, value: "` + value + `"}], volumeMounts: [{name: v, mountPath: /v, subPathExpr: "a/$(D)"}]}]`
 	}
+	doubling := "env: [{name: A, value: x}" + strings.Repeat(`, {name: A, value: "$(A)$(A)"}`, 60) + "]"
+	wide := "env: [{name: A, value: " + strings.Repeat("x", 1<<16) + `}], args: ["` + strings.Repeat("$(A)", 100) + `"]`
 	for podSpec, want := range map[string]string{
-		mount("../.."): "leads out of the volume",
-		mount(""):      "unset or empty",
+		"containers: [{MAIN, " + doubling + "}]": "limit of 6 MiB",
+		"containers: [{MAIN, " + wide + "}]":     "limit of 6 MiB",
+		mount("../.."):                           "leads out of the volume",
+		mount(""):                                "unset or empty",
 		`securityContext: {runAsNonRoot: true}, containers: [{MAIN}]`: "set runAsUser",
 	} {
 		g := gang(t, podSpec)

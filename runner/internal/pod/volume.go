@@ -48,8 +48,9 @@ func memoryVolumes(pod *corev1.PodSpec) []corev1.Volume {
 // memoryMounts are the holder's: a memory volume lasts only while it is mounted.
 func (p pod) memoryMounts(run string) ([]engine.Mount, error) {
 	var mounts []engine.Mount
+	env := newEnvironment()
 	for _, v := range memoryVolumes(p.spec) {
-		mount, err := p.source(run, v)
+		mount, err := p.source(run, v, env)
 		if err != nil {
 			return nil, fmt.Errorf("volume %s: %w", v.Name, err)
 		}
@@ -61,9 +62,13 @@ func (p pod) memoryMounts(run string) ([]engine.Mount, error) {
 
 func (p pod) mounts(run string, c *corev1.Container, env *environment) ([]engine.Mount, error) {
 	var mounts []engine.Mount
+	volumes := make(map[string]int, len(p.spec.Volumes))
+	for i, v := range p.spec.Volumes {
+		volumes[v.Name] = i
+	}
 	for _, m := range c.VolumeMounts {
-		v := p.spec.Volumes[slices.IndexFunc(p.spec.Volumes, func(v corev1.Volume) bool { return v.Name == m.Name })]
-		mount, err := p.source(run, v)
+		v := p.spec.Volumes[volumes[m.Name]]
+		mount, err := p.source(run, v, env)
 		if err == nil {
 			mount.SubPath, err = subPath(m, env)
 		}
@@ -83,7 +88,9 @@ func subPath(m corev1.VolumeMount, env *environment) (string, error) {
 		return m.SubPath, nil
 	}
 	for _, ref := range reference.FindAllString(m.SubPathExpr, -1) {
-		if value := env.expand(ref); value == ref || value == "" {
+		if value := env.expand(ref); env.overflows() {
+			return "", errTooMuchText
+		} else if value == ref || value == "" {
 			return "", fmt.Errorf("subPathExpr uses %s, which is unset or empty; set it in the container's env", ref)
 		}
 	}
@@ -95,7 +102,7 @@ func subPath(m corev1.VolumeMount, env *environment) (string, error) {
 }
 
 // source is what stands behind a volume, as a mount with no path yet.
-func (p pod) source(run string, v corev1.Volume) (mount engine.Mount, err error) {
+func (p pod) source(run string, v corev1.Volume, env *environment) (mount engine.Mount, err error) {
 	if v.HostPath != nil {
 		made := v.HostPath.Type == nil || *v.HostPath.Type == corev1.HostPathUnset || *v.HostPath.Type == corev1.HostPathDirectoryOrCreate
 		return engine.Mount{HostPath: v.HostPath.Path, MakeDir: made}, nil
@@ -111,7 +118,7 @@ func (p pod) source(run string, v corev1.Volume) (mount engine.Mount, err error)
 	}
 	if projected := projection(v); len(projected.Sources) > 0 {
 		mount.ReadOnly = true
-		mount.Volume.Files, err = p.files(run, projected)
+		mount.Volume.Files, err = p.files(run, projected, env)
 	} else if v.EmptyDir != nil && mount.Volume.Memory {
 		mount.Volume.Size = p.memoryVolumeSize(v.EmptyDir)
 	}
