@@ -194,3 +194,14 @@ func TestPeersAreConsequences(t *testing.T) {
 		contains(t, fmt.Sprint(entry.What, entry.Source, entry.Inferred), "lost its connection", "cascade-"+entry.Replica+".log:3", "true")
 	}
 }
+
+func TestOnlyBothEndsOfEndlessEventsCount(t *testing.T) {
+	c := newCluster(1, "Never", 9).pod(0, exited(1, "Error", 8))
+	for i := range 1010 {
+		c.event(0, 2, "Noise", fmt.Sprint("number ", i, "."))
+	}
+	report := c.open(t).Report
+	equal(t, "the first failure", brief(report.FirstFailure), "worker-0 1 Error")
+	contains(t, fmt.Sprint(report.Notes), "worker-0 has 1010 events")
+	equal(t, "the events shown", strings.Count(fmt.Sprint(report.Timeline), "Noise"), 1000)
+}

@@ -31,9 +31,15 @@ type attempt struct {
 	inferred bool
 }
 
+type attemptID struct {
+	container string
+	number    int
+}
+
 // findAttempts numbers each container's attempts over all of the replica's pods.
 func (r *replica) findAttempts() {
 	before := map[string]int{}
+	r.exited = map[attemptID]bool{}
 	for _, l := range r.lives {
 		for _, c := range r.containers(l) {
 			attempts := c.attempts()
@@ -57,6 +63,9 @@ func (r *replica) findAttempts() {
 		}
 		for _, a := range l.attempts {
 			r.Attempts = append(r.Attempts, &a.Attempt)
+			if a.ExitCode != nil {
+				r.exited[attemptID{a.Container, a.Number}] = true
+			}
 		}
 	}
 }

@@ -65,23 +65,24 @@ func (q *inquiry) chooseFirst() {
 // candidates are the findings that may bear on the verdict, in order of time.
 func (q *inquiry) candidates() []*finding {
 	slices.SortStableFunc(q.findings, func(a, b *finding) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.stamp, b.stamp)) })
-	where := func(keep func(*finding) bool) []*finding {
-		return slices.DeleteFunc(slices.Clone(q.findings), func(f *finding) bool { return !keep(f) })
-	}
 	// A lost node is noticed late, maybe after the peers that it took down.
-	list := where(func(f *finding) bool {
+	list := pick(q.findings, func(f *finding) bool {
 		return !f.doubtful && (!q.afterVerdict(f.Time) || f.lostNode && q.report.Verdict == report.Failed)
 	})
 	byReplicas := q.report.Verdict == report.Failed && !q.report.Deadline
 	switch {
 	case len(list) == 0:
 		// A node's clock may be ahead of the operator's.
-		return where(func(f *finding) bool { return byReplicas || f.Class == report.NeverStarted && !q.afterVerdict(f.Time) })
+		return pick(q.findings, func(f *finding) bool { return byReplicas || f.Class == report.NeverStarted && !q.afterVerdict(f.Time) })
 	case byReplicas && list[0].words.LostPeer:
 		// What they lost may have taken until after the verdict to die.
-		return where(func(f *finding) bool { return !f.doubtful && (!q.afterVerdict(f.Time) || f.Reason != reasonDeleted) })
+		return pick(q.findings, func(f *finding) bool { return !f.doubtful && (!q.afterVerdict(f.Time) || f.Reason != reasonDeleted) })
 	}
 	return list
+}
+
+func pick(from []*finding, keep func(*finding) bool) []*finding {
+	return slices.DeleteFunc(slices.Clone(from), func(f *finding) bool { return !keep(f) })
 }
 
 // tiedWith gives the earliest finding, and each other replica's that can't be shown to be later.
@@ -114,9 +115,6 @@ func blame(tied, all []*finding) []*finding {
 				named[name] = true
 			}
 		}
-	}
-	pick := func(from []*finding, keep func(*finding) bool) []*finding {
-		return slices.DeleteFunc(slices.Clone(from), func(f *finding) bool { return !keep(f) })
 	}
 	if victims == 0 {
 		return nil

@@ -2,7 +2,6 @@ package cause
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
@@ -91,9 +90,7 @@ func (q *inquiry) judgeAttempt(r *replica, l *life, a *attempt, later []*attempt
 	if a.lagging && a.ExitCode != nil {
 		f.Notes = append(f.Notes, "The pod's status no longer has this exit. It comes from the operator's event, which may be a second or two late.")
 	}
-	if a.Number > 1 && !slices.ContainsFunc(r.Attempts, func(b *report.Attempt) bool {
-		return b.Container == a.Container && b.Number == a.Number-1 && b.ExitCode != nil
-	}) {
+	if a.Number > 1 && !r.exited[attemptID{a.Container, a.Number - 1}] {
 		f.Notes = append(f.Notes, "How its earlier attempts ended is not in the dump.")
 	}
 	q.add(r, a, f)

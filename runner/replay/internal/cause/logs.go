@@ -55,7 +55,9 @@ var (
 func (q *inquiry) replicaNamedIn(name string) (r *replica, rest string) {
 	name = strings.ToLower(name)
 	for _, at := range replicaName.FindAllStringIndex(name, -1) {
-		if named := q.byName[name[at[0]:at[1]]]; named != nil && nameStart.MatchString(strings.TrimSuffix(name[:at[0]], q.Name+"-")) {
+		const enough = 16 // for any match of nameStart
+		before := strings.TrimSuffix(name[:at[0]], q.Name+"-")
+		if named := q.byName[name[at[0]:at[1]]]; named != nil && nameStart.MatchString(before[max(len(before)-enough, 0):]) {
 			r, rest = named, name[at[1]:]
 		}
 	}

@@ -20,6 +20,8 @@ const (
 	maxReplicas = 2000
 	// maxLives bounds the pods of one index. Past it, those in the middle are left out.
 	maxLives = 100
+	// maxEvents likewise bounds a pod's events and an index's exits, which are compared with each other.
+	maxEvents = 1000
 )
 
 // replica is one index, with each pod that it has had.
@@ -32,6 +34,8 @@ type replica struct {
 	main    string
 	restart string
 	lives   []*life
+	// exited has the attempts whose exit codes are known.
+	exited map[attemptID]bool
 	// The operator's events about it name the pod, but not which life of it.
 	exits            []*exit
 	deletions, waits []*dump.Event
@@ -93,6 +97,7 @@ func (q *inquiry) gatherReplicas() {
 			r.spec, r.restart = &role.Template.Spec, role.Restart
 		}
 		q.orderLives(r)
+		q.thinEvents(r)
 		for _, l := range r.lives {
 			if l.pod != nil {
 				r.spec, r.Node = &l.pod.Object.Spec, l.pod.Object.Spec.NodeName
@@ -200,7 +205,7 @@ func (q *inquiry) orderLives(r *replica) {
 		return 1
 	})
 	if n := len(r.lives); n > maxLives {
-		r.lives = slices.Delete(r.lives, maxLives/2, n-maxLives/2)
+		r.lives = bothEnds(r.lives, maxLives)
 		q.note("%s had %d pods. Only the first and the last %d are shown and counted.", r.Name, n, maxLives/2)
 	}
 	// The operator's events may be all that is left of a pod.
@@ -210,4 +215,23 @@ func (q *inquiry) orderLives(r *replica) {
 	for i := 1; i < len(r.lives); i++ {
 		r.lives[i-1].end = r.lives[i].begin
 	}
+}
+
+func (q *inquiry) thinEvents(r *replica) {
+	most := len(r.exits)
+	r.exits = bothEnds(r.exits, maxEvents)
+	for _, l := range r.lives {
+		most, l.events = max(most, len(l.events)), bothEnds(l.events, maxEvents)
+	}
+	if most > maxEvents {
+		q.note("A pod of %s has %d events. Only the first and the last %d are shown and counted.", r.Name, most, maxEvents/2)
+	}
+}
+
+// bothEnds leaves out the middle of a list that has more than the most.
+func bothEnds[T any](list []T, most int) []T {
+	if len(list) <= most {
+		return list
+	}
+	return slices.Delete(list, most/2, len(list)-most/2)
 }

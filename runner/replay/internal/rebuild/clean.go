@@ -53,16 +53,20 @@ const credentialsSecret = "replay-credentials"
 
 // takeCredentials moves variables that look like credentials into a Secret, which keeps them out of the store and the artifacts.
 func (j *Job) takeCredentials() {
+	keys := map[string]map[string]string{} // by name, then by value
 	for _, c := range containers(j.Job) {
 		for i, v := range c.Env {
 			// A Secret's value is not expanded.
 			if !mask.Credential(v.Name, v.Value) || strings.Contains(v.Value, "$(") {
 				continue
 			}
-			key, value := keyFor(v.Name), strings.ReplaceAll(v.Value, "$$", "$")
-			for n := 2; j.credentials[key] != "" && j.credentials[key] != value; n++ {
-				key = fmt.Sprintf("%s.%d", keyFor(v.Name), n)
+			name, value := keyFor(v.Name), strings.ReplaceAll(v.Value, "$$", "$")
+			if keys[name] == nil {
+				keys[name] = map[string]string{value: name}
+			} else if keys[name][value] == "" {
+				keys[name][value] = fmt.Sprintf("%s.%d", name, len(keys[name])+1)
 			}
+			key := keys[name][value]
 			j.credentials[key] = value
 			c.Env[i] = corev1.EnvVar{Name: v.Name, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
 				LocalObjectReference: corev1.LocalObjectReference{Name: credentialsSecret}, Key: key,

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,6 +29,7 @@ type Job struct {
 	Digests map[string]string
 
 	source *dump.Case
+	noted  map[string]bool
 	// credentials are the values taken out of the job, by their key in its Secret.
 	credentials map[string]string
 }
@@ -36,7 +38,7 @@ type object = map[string]any
 
 // From uses, for each role, the pod of the replica named if that is in the role, and otherwise the first.
 func From(c *dump.Case, replica string) (*Job, error) {
-	j := &Job{source: c, Digests: map[string]string{}, credentials: map[string]string{}}
+	j := &Job{source: c, noted: map[string]bool{}, Digests: map[string]string{}, credentials: map[string]string{}}
 	pods := map[string]*dump.Pod{}
 	named := func(pod *dump.Pod) bool { return spec.Replica{Role: pod.Role, Index: pod.Index}.String() == replica }
 	for _, pod := range c.Pods {
@@ -78,8 +80,8 @@ func From(c *dump.Case, replica string) (*Job, error) {
 func (j *Job) FileName() string { return "the job of " + j.source.Dump.Name }
 
 func (j *Job) note(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !slices.Contains(j.Notes, text) {
-		j.Notes = append(j.Notes, text)
+	if text := fmt.Sprintf(format, args...); !j.noted[text] {
+		j.Notes, j.noted[text] = append(j.Notes, text), true
 	}
 }
 
@@ -95,6 +97,7 @@ func (j *Job) object(pods map[string]*dump.Pod) (object, error) {
 	} else if json.Unmarshal(c.Job.Spec, &fields) != nil || fields == nil {
 		return nil, fmt.Errorf("%s: the job has no spec; collect it with kubectl get -o yaml", c.Job.Source)
 	}
+	size := 0
 	for _, role := range c.Roles() {
 		name := strings.ToLower(role.Type)
 		pod, template := pods[name], *role.Template.DeepCopy()
@@ -111,6 +114,10 @@ func (j *Job) object(pods map[string]*dump.Pod) (object, error) {
 		}
 		if pod != nil {
 			template.Spec = *pod.Object.Spec.DeepCopy()
+		}
+		// Many roles may each be given a copy of one pod.
+		if size += template.Size(); size > spec.MaxManifestBytes {
+			return nil, fmt.Errorf("%s is over a manifest's limit of %d MiB; write the manifest yourself, and use tfrun up", j.FileName(), spec.MaxManifestBytes>>20)
 		}
 		j.clean(&template.Spec)
 		written := object{"replicas": role.Replicas, "template": template}
@@ -185,6 +192,8 @@ func (j *Job) findDigests(pod *dump.Pod) {
 	}
 }
 
+var nameField = regexp.MustCompile(`"name":"([^"]*)"`)
+
 // Manifest writes the job, after the dump's ConfigMaps that it names and that the files don't have.
 // Its commands, variables and data pass through hide.
 func (j *Job) Manifest(files []spec.File, hide func(string) string) ([]byte, error) {
@@ -205,10 +214,13 @@ func (j *Job) Manifest(files []spec.File, hide func(string) string) ([]byte, err
 	if err != nil {
 		return nil, err
 	}
-	supplied := configMapsIn(files)
+	named, supplied := map[string]bool{}, configMapsIn(files)
+	for _, match := range nameField.FindAllSubmatch(text, -1) {
+		named[string(match[1])] = true
+	}
 	var objects []object
 	for _, configMap := range j.source.Dump.ConfigMaps {
-		if configMap.Namespace != j.Namespace || supplied[configMap.Name] || !bytes.Contains(text, []byte(`"name":`+strconv.Quote(configMap.Name))) {
+		if configMap.Namespace != j.Namespace || supplied[configMap.Name] || !named[configMap.Name] {
 			continue
 		}
 		supplied[configMap.Name] = true
