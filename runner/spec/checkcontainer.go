@@ -74,8 +74,17 @@ func (r *reader) checkImage(image string, at *place) {
 const imageAdvice = "[registry/]name[:tag][@digest], with the name in lower case and no spaces"
 
 func isImage(image string) bool {
-	_, err := reference.ParseNormalizedNamed(image)
-	return err == nil
+	_, ok := parseImage(image)
+	return ok
+}
+
+// parseImage spares the parser, which is slow, any text that is far longer than a reference can be.
+func parseImage(image string) (named reference.Named, ok bool) {
+	if len(image) > 4096 {
+		return nil, false
+	}
+	named, err := reference.ParseNormalizedNamed(image)
+	return named, err == nil
 }
 
 func (r *reader) checkPorts(ports []corev1.ContainerPort, list *place) {

@@ -155,10 +155,10 @@ func (r *reader) editImages(e *edits, flags *reader, t traits, pods []*place) {
 
 // namesImage takes an OLD without a tag or digest to mean every version.
 func namesImage(old, image string) bool {
-	wanted, wantedErr := reference.ParseNormalizedNamed(old)
-	found, foundErr := reference.ParseNormalizedNamed(image)
+	wanted, wantedOK := parseImage(old)
+	found, foundOK := parseImage(image)
 	switch {
-	case wantedErr != nil || foundErr != nil:
+	case !wantedOK || !foundOK:
 		return old == image
 	case reference.IsNameOnly(wanted):
 		return wanted.Name() == found.Name()

@@ -120,7 +120,7 @@ func normaliseContainer(c *corev1.Container) {
 }
 
 func defaultPullPolicy(image string) corev1.PullPolicy {
-	if named, err := reference.ParseNormalizedNamed(image); err == nil {
+	if named, ok := parseImage(image); ok {
 		if tagged, ok := reference.TagNameOnly(named).(reference.Tagged); ok && tagged.Tag() == "latest" {
 			return corev1.PullAlways
 		}

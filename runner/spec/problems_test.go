@@ -224,3 +224,10 @@ func TestControlCharactersAreNotEchoed(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyANumberIsToLoseItsQuotes(t *testing.T) {
+	for text, advised := range map[string]bool{"2": true, "NaN": false, "Infinity": false} {
+		_, err := loadText(edit("replicas: 2", "replicas: '"+text+"'"))
+		wantEqual(t, text, strings.HasSuffix(problemsOf(t, err)[0].Message, "remove the quotes"), advised)
+	}
+}

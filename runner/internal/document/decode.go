@@ -131,7 +131,8 @@ func (d *decoder) expect(at *Place, kind Kind, want string) bool {
 		return true
 	}
 	_, isBool := booleans[node.Text]
-	_, numberErr := strconv.ParseFloat(node.Text, 64)
+	number, err := strconv.ParseFloat(node.Text, 64)
+	isNumber := err == nil && !math.IsNaN(number) && !math.IsInf(number, 0)
 	var fix string
 	switch {
 	case node.Kind == Template:
@@ -140,7 +141,7 @@ func (d *decoder) expect(at *Place, kind Kind, want string) bool {
 		fix = "; quote it: " + Quote(node.Text)
 	case kind == String && node.Kind == Map:
 		fix = `; quote text that has ": " or braces in it`
-	case node.Kind == String && (kind == Bool && isBool || kind == Number && numberErr == nil):
+	case node.Kind == String && (kind == Bool && isBool || kind == Number && isNumber):
 		fix = "; remove the quotes"
 	case kind == List:
 		fix = `; start each item with "- ", or write [a, b]`

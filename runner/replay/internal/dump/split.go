@@ -20,12 +20,25 @@ type piece struct {
 	before int
 }
 
-// chatter is what a terminal shows around kubectl's output.
-var chatter = regexp.MustCompile("^(\\$ |#|//|```|Error from server|error: |Warning: |No resources found|Cluster info dumped|[EWI]\\d{4} \\d\\d:)")
+// chatter is how the lines begin that a terminal shows around kubectl's output, but for those of its log.
+var (
+	chatter    = []string{"$ ", "#", "//", "```", "Error from server", "error: ", "Warning: ", "No resources found", "Cluster info dumped"}
+	kubectlLog = regexp.MustCompile(`^[EWI]\d{4} \d\d:`)
+)
+
+// isChatter looks at the first byte first, since a dump may have a hundred million lines.
+func isChatter(line []byte) bool {
+	for _, start := range chatter {
+		if line[0] == start[0] && bytes.HasPrefix(line, []byte(start)) {
+			return true
+		}
+	}
+	return 'E' <= line[0] && line[0] <= 'W' && kubectlLog.Match(line)
+}
 
 func blankChatter(data []byte) {
 	for line := range bytes.Lines(data) {
-		if line[0] > ' ' && chatter.Match(line) {
+		if line[0] > ' ' && isChatter(line) {
 			for i := range bytes.TrimRight(line, "\r\n") {
 				line[i] = ' '
 			}
@@ -130,7 +143,7 @@ func splitYAML(data []byte, most int) (pieces []piece) {
 			cut()
 			inItems, itemIndent = true, 0
 		default:
-			match := topKey.FindSubmatch(line)
+			match := topKey.FindSubmatch(line[:min(len(line), 256)])
 			if match == nil {
 				break
 			}
