@@ -90,6 +90,7 @@ func TestFormsOfOneDump(t *testing.T) {
 		for form, text := range map[string]string{
 			"a JSON List": asJSON(object{"kind": "List", "items": all}), "compact JSON": string(compact), "a JSON array": asJSON(all),
 			"YAML documents": documents, "JSON values": values, "UTF-16 with CRLF": wide, "twice": text + text,
+			"UTF-16 with no mark": wide[2:], "UTF-8 with a mark": "\uFEFF" + text,
 			"appended outputs": "$ kubectl get tfjob -o yaml\n" + list(ofKind(all, "TFJob")) + list(ofKind(all, "Pod")) +
 				"Error from server (Forbidden): nodes is forbidden\n" + list(ofKind(all, "Event")),
 			"rewritten":  strings.NewReplacer("  exitCode: 1\n", "  exitCode: '1'\n", "Z\"\n", "+0000\"\n", "-25T", "-25 ").Replace(text),

@@ -67,9 +67,11 @@ func (p pod) files(run string, volume corev1.ProjectedVolumeSource, env *environ
 				if err != nil {
 					return nil, err
 				}
-				if add(item.Path, item.Mode, []byte(env.spend(value))); env.overflows() {
+				const emptyFile = 512 // Even that costs something.
+				if env.made += emptyFile + len(value); env.overflows() {
 					return nil, errTooMuchText
 				}
+				add(item.Path, item.Mode, []byte(value))
 			}
 		}
 	}

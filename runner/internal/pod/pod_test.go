@@ -146,7 +146,10 @@ func TestWhatTheKubeletWouldNeverStartIsRefused(t *testing.T) {
 	}
 	doubling := "env: [{name: A, value: x}" + strings.Repeat(`, {name: A, value: "$(A)$(A)"}`, 60) + "]"
 	wide := "env: [{name: A, value: " + strings.Repeat("x", 1<<16) + `}], args: ["` + strings.Repeat("$(A)", 100) + `"]`
+	files := strings.Repeat("{path: a, fieldRef: {fieldPath: metadata.annotations}},", 13_000)
 	for podSpec, want := range map[string]string{
+		"volumes: [{name: v, downwardAPI: {items: [" + files + "]}}], containers: [{MAIN, volumeMounts: [{name: v, mountPath: /v}]}]": "limit of 6 MiB",
+
 		"containers: [{MAIN, " + doubling + "}]": "limit of 6 MiB",
 		"containers: [{MAIN, " + wide + "}]":     "limit of 6 MiB",
 		mount("../.."):                           "leads out of the volume",
