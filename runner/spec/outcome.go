@@ -20,6 +20,20 @@ func (j *Job) Tolerates(role string) bool {
 	return !j.knows(role) || (role == roleWorker && j.DynamicWorker)
 }
 
+// SurvivesEviction reports whether the operator makes a new pod for an evicted
+// replica of that role. Otherwise the job fails: a pod that is being deleted
+// counts as failed, and each kind has its own rule for a failed pod.
+func (j *Job) SurvivesEviction(role string) bool {
+	restart := j.Role(role).Restart
+	switch j.kind().(type) {
+	case tfJob:
+		return j.Tolerates(role)
+	case xgboostJob:
+		return restart == RestartExitCode
+	}
+	return restart != RestartNever
+}
+
 // WaitsFor names the replica that must be ready before a role's regular containers start.
 func (j *Job) WaitsFor(role string) (Replica, bool) {
 	if j.kind().traits().workersAwait && role == roleWorker && j.count(roleMaster) > 0 {

@@ -46,6 +46,17 @@ func (j *Job) Port(role string) int {
 	return int(t.port)
 }
 
+// Listens reports whether peers connect to a replica on its training port, so
+// that they would wait for ever if it didn't listen. Outside TensorFlow, they
+// all meet at one leader. A TensorFlow chief listens only under some strategies.
+func (j *Job) Listens(role string, index int) bool {
+	if _, tensorflow := j.kind().(tfJob); tensorflow {
+		return role == rolePS || role == roleWorker
+	}
+	leader, _ := j.Success()
+	return role == leader && index == 0
+}
+
 // container finds a regular container of a role, or returns nil.
 func (j *Job) container(role, name string) *corev1.Container {
 	r := j.Role(role)

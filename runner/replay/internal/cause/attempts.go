@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tfrun/tfrun/runner/replay/internal/dump"
 	"github.com/tfrun/tfrun/runner/replay/internal/report"
@@ -175,24 +174,16 @@ func (c *container) fromStatus(get func(number int) *attempt) int {
 		}
 		a := get(total - i)
 		if ended := state.Terminated; ended != nil {
-			a.StartedAt = known(ended.StartedAt)
-			a.end(int(ended.ExitCode), ended.Reason, ended.Message, known(ended.FinishedAt))
+			a.StartedAt = dump.Known(ended.StartedAt.Time)
+			a.end(int(ended.ExitCode), ended.Reason, ended.Message, dump.Known(ended.FinishedAt.Time))
 		} else {
-			a.StartedAt, a.State = known(state.Running.StartedAt), report.StateRunning
+			a.StartedAt, a.State = dump.Known(state.Running.StartedAt.Time), report.StateRunning
 		}
 		if !a.StartedAt.IsZero() {
 			a.startSource = a.Source
 		}
 	}
 	return total
-}
-
-// known gives zero for the 1970 of a container that never started.
-func known(t metav1.Time) time.Time {
-	if t.Unix() <= 0 || t.Year() > 9000 {
-		return time.Time{}
-	}
-	return t.UTC()
 }
 
 func (a *attempt) end(code int, reason, message string, at time.Time) {

@@ -199,7 +199,7 @@ func (q *inquiry) listInterventions(candidates []*finding) {
 	first := q.report.FirstFailure
 	for _, f := range candidates {
 		isFirst := f.Replica == first.Replica && first.Class == report.Outside
-		if f.Class == report.Own && f.Replica == first.Replica && f.replica.restart != "OnFailure" && f.replica.restart != "Always" &&
+		if f.Class == report.Own && f.Replica == first.Replica && !f.replica.restartsInPlace() &&
 			len(f.replica.lives) == 1 && q.report.Verdict == report.Failed && first.Class == report.Own {
 			return
 		}

@@ -62,7 +62,7 @@ func (q *inquiry) judgeRemoval(r *replica, l *life) map[*attempt]bool {
 		}
 	}
 	// What had ended for good was only tidied away.
-	if a != nil && !taken[a] && (a.Main && a.State == report.StateSucceeded || a.State == report.StateFailed && r.restart != "OnFailure" && r.restart != "Always") {
+	if a != nil && !taken[a] && (a.Main && a.State == report.StateSucceeded || a.State == report.StateFailed && !r.restartsInPlace()) {
 		return nil
 	}
 	if a == nil && f.Reason == reasonDeleted && q.afterVerdict(f.Time) {
@@ -168,7 +168,7 @@ func (r *replica) deletion(l *life) *finding {
 	switch {
 	case l.pod != nil && l.pod.Object.DeletionTimestamp != nil:
 		// That is when its grace period ends.
-		asked := known(*l.pod.Object.DeletionTimestamp)
+		asked := dump.Known(l.pod.Object.DeletionTimestamp.Time)
 		if grace := l.pod.Object.DeletionGracePeriodSeconds; grace != nil && !asked.IsZero() {
 			asked = asked.Add(-time.Duration(min(max(*grace, 0), 1<<20)) * time.Second)
 		}

@@ -51,6 +51,9 @@ type life struct {
 	attempts   []*attempt
 }
 
+// restartsInPlace reports whether the kubelet starts a failed container again in the same pod.
+func (r *replica) restartsInPlace() bool { return r.restart == "OnFailure" || r.restart == "Always" }
+
 func (r *replica) current() *life {
 	if len(r.lives) == 0 {
 		return nil

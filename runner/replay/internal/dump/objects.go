@@ -31,14 +31,22 @@ func (o object) number(keys ...string) int {
 
 func (o object) time(keys ...string) time.Time { return parseTime(o.text(keys...)) }
 
-// parseTime gives zero for the 1970 of a container that never started, too.
+// parseTime gives zero for what is no time.
 func parseTime(text string) time.Time {
 	text = strings.ReplaceAll(strings.Replace(text, " ", "T", 1), "/", "-")
 	t, err := time.Parse(time.RFC3339, text)
 	if err != nil {
 		t, err = time.Parse("2006-01-02T15:04:05Z0700", text)
 	}
-	if err != nil || t.Unix() <= 0 || t.Year() > 9000 {
+	if err != nil {
+		return time.Time{}
+	}
+	return Known(t)
+}
+
+// Known gives zero for the 1970 of a container that never started, and for a time too late to add to.
+func Known(t time.Time) time.Time {
+	if t.Unix() <= 0 || t.Year() > 9000 {
 		return time.Time{}
 	}
 	return t.UTC()
