@@ -10,6 +10,8 @@ const (
 	maxJobValues  = 100_000
 	// maxGangValues bounds the templates, with each counted once for each of its replicas.
 	maxGangValues = 5_000_000
+	// maxApartValues bounds their pod anti-affinity likewise, which the scheduler matches against every other replica.
+	maxApartValues = 200_000
 	// maxRangeAmounts bounds what each container is compared with.
 	maxRangeAmounts = 1000
 	// maxRendezvousBytes bounds what every replica gets a copy of.
@@ -36,13 +38,19 @@ func (r *reader) checkWrittenSize(job, roles *place) bool {
 
 // checkGangSize is for a job whose number of replicas is within the limit.
 func (r *reader) checkGangSize(job *Job, roles rolePlaces) {
-	total := 0
+	total, apart := 0, 0
 	for _, role := range job.Roles {
 		at := roles[role.Name]
 		values, _ := at.Key("template").Size()
 		if total += values * role.Replicas; total > maxGangValues {
 			r.refuse(at, "its %d replicas of %d values each take the job over the limit of %d values in all pods; shorten the template, or run fewer",
 				role.Replicas, values, maxGangValues)
+			return
+		}
+		at = at.Key("template", "spec", "affinity", "podAntiAffinity", requiredTerms)
+		values, _ = at.Size()
+		if apart += values * role.Replicas; apart > maxApartValues && r.nodeList {
+			r.refuse(at, "takes the job over the limit of %d values of anti-affinity in all pods; use fewer terms", maxApartValues)
 			return
 		}
 	}

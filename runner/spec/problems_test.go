@@ -204,6 +204,14 @@ func TestLimitsAreNamed(t *testing.T) {
 	}
 }
 
+func TestAntiAffinityIsLimitedOnlyWhereItCounts(t *testing.T) {
+	text := inPod("affinity: {podAntiAffinity: {" + requiredTerms + ": [" + strings.Repeat("{topologyKey: kubernetes.io/hostname},", 50) + "]}}")
+	text = strings.Replace(text, "replicas: 2", "replicas: 2000", 1)
+	mustLoad(t, text)
+	_, err := loadWith(Options{NodeList: true}, text)
+	wantProblem(t, err, podPath+".affinity.podAntiAffinity."+requiredTerms, "200000 values")
+}
+
 func TestEndlessProblemsAreCounted(t *testing.T) {
 	_, err := loadText(inContainer("args: [" + strings.Repeat("1,", maxProblems+7) + "]"))
 	problems := problemsOf(t, err)
