@@ -36,7 +36,7 @@ func (c *counter) line(parent int) int {
 		c.at, parent = c.at+3, -1
 	}
 	for column, anchored := 0, false; c.values <= MaxValues; {
-		c.skipWhile(func(b byte) bool { return b == ' ' || b == '\t' })
+		c.skipBlanks()
 		if !anchored { // A key's column is that of its anchor or tag.
 			column = c.at - start
 		}
@@ -76,14 +76,21 @@ func (c *counter) key() bool {
 		c.quoted()
 	case '[', '{':
 		c.flow()
-	}
-	for ; c.peek() != '\n' && (c.peek() != '#' || !c.blankAt(c.at-1)); c.at++ {
-		if c.peek() == ':' && c.blankAt(c.at+1) {
+	default:
+		for c.peek() != '\n' && !c.endsPlain() {
 			c.at++
-			return true
 		}
 	}
-	return false
+	if c.skipBlanks(); c.peek() != ':' || !c.blankAt(c.at+1) {
+		return false
+	}
+	c.at++
+	return true
+}
+
+// endsPlain reports whether a key's colon or a comment is next.
+func (c *counter) endsPlain() bool {
+	return c.peek() == ':' && c.blankAt(c.at+1) || c.peek() == '#' && c.blankAt(c.at-1)
 }
 
 // skipDeeperThan goes to the end of the last line that a plain or block scalar can run on to.
@@ -130,7 +137,7 @@ func (c *counter) flow() {
 
 func (c *counter) plainInFlow() {
 	for c.at++; c.at < len(c.text); c.at++ {
-		if b := c.peek(); strings.IndexByte(",[]{}", b) >= 0 || b == ':' && c.blankAt(c.at+1) || b == '#' && c.blankAt(c.at-1) {
+		if strings.IndexByte(",[]{}", c.peek()) >= 0 || c.endsPlain() {
 			return
 		}
 	}
@@ -164,6 +171,8 @@ func (c *counter) skipWhile(matches func(byte) bool) {
 		c.at++
 	}
 }
+
+func (c *counter) skipBlanks() { c.skipWhile(func(b byte) bool { return b == ' ' || b == '\t' }) }
 
 func (c *counter) skipLine() {
 	c.skipWhile(func(b byte) bool { return b != '\n' })

@@ -74,6 +74,7 @@ var counted = map[string]int{
 	"--- |\n " + noise + "\n":                                    0,
 	"%YAML 1.1\n---\n[1, 2]":                                     2,
 	"a\n---\n[1, 2]":                                             2,
+	"a: [1]#b: c":                                                3,
 	"&a k: v\nb: [1, 2]":                                         6,
 	`[a "b, &c "1, 2", d:e, "f":g]`:                              5,
 }
