@@ -66,10 +66,10 @@ func fewerDevices(job *spec.Job, nodes []scheduler.Node, fits Oracle) (*spec.Job
 	}
 	// Other devices are kept where they fit. They can't be shared.
 	for _, others := range []scheduler.Resources{largest, nil} {
-		for most := largest[scheduler.GPU]; most > 0; most-- {
-			if fewer := withDevices(job, most, others); fits(fewer, 1) {
-				return fewer, 1
-			}
+		// A node list may declare any number of GPUs.
+		most := sort.Search(int(largest[scheduler.GPU]), func(i int) bool { return !fits(withDevices(job, int64(i+1), others), 1) })
+		if most > 0 {
+			return withDevices(job, int64(most), others), 1
 		}
 		fewest, replicas := withDevices(job, min(largest[scheduler.GPU], 1), others), len(job.Replicas())
 		if i := sort.Search(replicas, func(i int) bool { return fits(fewest, i+1) }); i < replicas {

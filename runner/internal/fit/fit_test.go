@@ -27,6 +27,7 @@ func TestJob(t *testing.T) {
 		{"fewer GPUs each, then shared", "nvidia.com/gpu: 8", 2, "nvidia.com/gpu=1/1", 2},
 		{"shared", "nvidia.com/gpu: 1", 3, "nvidia.com/gpu=1/1", 2},
 		{"fewer GPUs each, rather than shared", "nvidia.com/gpu: 4", 8, "nvidia.com/gpu=2/2", 1},
+		{"very many that are only declared", "nvidia.com/gpu: 4G", 4e9, "nvidia.com/gpu=1G/1G", 1},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			text := "---\n{apiVersion: kubeflow.org/v1, kind: TFJob, metadata: {name: j}, spec: {tfReplicaSpecs: {Worker: {replicas: 4, " +
@@ -36,8 +37,9 @@ func TestJob(t *testing.T) {
 				t.Fatal(err)
 			}
 			node := scheduler.Node{Name: "local", Capacity: maps.Clone(desk)}
-			for i := range c.gpus {
-				node.GPUs, node.Capacity[scheduler.GPU] = append(node.GPUs, fmt.Sprint("GPU-", i)), int64(i+1)
+			node.Capacity[scheduler.GPU] = int64(c.gpus)
+			for i := range min(c.gpus, 8) {
+				node.GPUs = append(node.GPUs, fmt.Sprint("GPU-", i))
 			}
 			fits := func(job *spec.Job, share int) bool {
 				setup := supervisor.Setup{Job: job, Nodes: []scheduler.Node{node}}
