@@ -6,23 +6,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
-	"os"
-	"runtime"
 	"strings"
 	"sync"
 	"time"
 
 	tasks "github.com/containerd/containerd/api/services/tasks/v1"
 	"github.com/containerd/containerd/v2/client"
+	"github.com/containerd/containerd/v2/core/snapshots"
 	"github.com/containerd/containerd/v2/defaults"
 	"github.com/containerd/containerd/v2/pkg/identifiers"
 	"github.com/containerd/containerd/v2/pkg/namespaces"
-	"github.com/containerd/errdefs"
-	"github.com/containerd/errdefs/pkg/errgrpc"
 	"github.com/containerd/log"
-	"golang.org/x/sys/unix"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
@@ -34,7 +30,7 @@ import (
 )
 
 const (
-	// parallelism bounds the removals that one call has under way.
+	// parallelism bounds the work that one call of each has under way.
 	parallelism = 16
 	// quick and slow bound the wait for a daemon that has hung.
 	quick = 10 * time.Second
@@ -112,72 +108,16 @@ func (h *handle) enter(ctx context.Context) (_ context.Context, leave func(*erro
 	}
 }
 
-func unavailable(err error) bool {
-	return errdefs.IsUnavailable(err) || status.Code(err) == codes.Unavailable
+func (h *handle) snapshots() snapshots.Snapshotter {
+	return h.client.SnapshotService(defaults.DefaultSnapshotter)
 }
 
-func notFound(err error) bool { return errdefs.IsNotFound(err) || status.Code(err) == codes.NotFound }
-
-func ignoreNotFound(err error) error {
-	if notFound(err) {
-		return nil
+// each works on all of the items, a few at a time, and returns the first error.
+func each[T any](items []T, do func(T) error) error {
+	var group errgroup.Group
+	group.SetLimit(parallelism)
+	for _, item := range items {
+		group.Go(func() error { return do(item) })
 	}
-	return err
-}
-
-func ignoreExists(err error) error {
-	if errdefs.IsAlreadyExists(err) {
-		return nil
-	}
-	return err
-}
-
-// Info describes this machine.
-func (h *handle) Info(ctx context.Context) (_ engine.Info, err error) {
-	ctx, leave := h.enter(ctx)
-	defer leave(&err)
-	ctx, cancel := context.WithTimeout(ctx, quick)
-	defer cancel()
-	version, err := h.client.Version(ctx)
-	if err != nil {
-		return engine.Info{}, h.endpoint.diagnose(ctx, errgrpc.ToNative(err))
-	}
-	if os.Geteuid() != 0 {
-		return engine.Info{}, errors.New("the containerd engine needs root, to mount images and make networks; run tfrun with sudo, or use --engine docker")
-	}
-	var machine unix.Sysinfo_t
-	if err := unix.Sysinfo(&machine); err != nil {
-		return engine.Info{}, fmt.Errorf("finding this machine's memory: %w", err)
-	}
-	info := engine.Info{
-		Version:     version.Version,
-		Arch:        runtime.GOARCH,
-		CPUs:        runtime.NumCPU(),
-		MemoryBytes: int64(machine.Totalram) * int64(machine.Unit),
-		Isolated:    true,
-		Warnings:    controllers().warnings(),
-	}
-	if err := h.endpoint.checkNetworkTools(); err != nil {
-		info.HostNetworkOnly = true
-		info.Warnings = append(info.Warnings, "replicas use the host's network: "+err.Error())
-	}
-	return info, nil
-}
-
-// diagnose gives the cause and the fix for a daemon that doesn't answer.
-func (ep Endpoint) diagnose(ctx context.Context, cause error) error {
-	conn, err := ep.dial(ctx)
-	if err == nil {
-		_ = conn.Close()
-	}
-	why := fmt.Sprintf("containerd at %s: %v; check that this is containerd's socket, and see `systemctl status containerd`", ep.Address, cause)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		why = "there is no containerd socket at " + ep.Address + "; start containerd, or set CONTAINERD_ADDRESS"
-	case errors.Is(err, fs.ErrPermission):
-		why = "you may not use containerd's socket, " + ep.Address + "; run tfrun with sudo"
-	case errors.Is(err, unix.ECONNREFUSED):
-		why = "nothing listens at " + ep.Address + "; start containerd (`sudo systemctl start containerd`)"
-	}
-	return fmt.Errorf("%w: %s", engine.ErrUnreachable, why)
+	return group.Wait()
 }

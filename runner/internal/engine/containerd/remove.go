@@ -13,61 +13,14 @@ import (
 	"github.com/containerd/containerd/api/types/task"
 	"github.com/containerd/containerd/v2/core/snapshots"
 	"github.com/containerd/errdefs/pkg/errgrpc"
-	"github.com/moby/sys/signal"
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
 )
 
-// Stop sends the image's stop signal, or SIGTERM.
-func (h *handle) Stop(ctx context.Context, name string) error {
-	return h.ifPresent(ctx, name, func(ctx context.Context, c container) error {
-		sig, err := signal.ParseSignal(c.Labels[labelStopSignal])
-		if err != nil {
-			sig = unix.SIGTERM
-		}
-		return h.signal(ctx, c, sig)
-	})
-}
-
-// Kill is Stop with SIGKILL.
-func (h *handle) Kill(ctx context.Context, name string) error {
-	return h.ifPresent(ctx, name, func(ctx context.Context, c container) error { return h.signal(ctx, c, unix.SIGKILL) })
-}
-
 // Remove kills and deletes a container.
 func (h *handle) Remove(ctx context.Context, name string) error {
 	return h.ifPresent(ctx, name, h.remove)
-}
-
-func (h *handle) ifPresent(ctx context.Context, name string, do func(context.Context, container) error) (err error) {
-	ctx, leave := h.enter(ctx)
-	defer leave(&err)
-	c, err := h.container(ctx, name)
-	if err == nil {
-		err = do(ctx, c)
-	}
-	if errors.Is(err, engine.ErrNotFound) {
-		return nil
-	}
-	return err
-}
-
-func (h *handle) signal(ctx context.Context, c container, sig unix.Signal) error {
-	if status, err := h.status(ctx, c, nil); err != nil || status.State != engine.Running {
-		return err
-	}
-	if c.isHolder() {
-		defer h.announce(ctx, c)
-		return ignoreAbsent(errors.Join(c.slot.unpinAll(), c.slot.put(exitFile, killed())))
-	}
-	// A frozen program takes no signal.
-	if err := errors.Join(ignoreAbsent(c.slot.put(signalledFile, time.Now())), h.setPaused(ctx, c, false)); err != nil {
-		return err
-	}
-	_, err := h.tasks.Kill(ctx, &tasks.KillRequest{ContainerID: c.ID, Signal: uint32(sig)})
-	return ignoreNotFound(errgrpc.ToNative(err))
 }
 
 // endTask kills and deletes the container's task, if it has one, and waits for its logger.
@@ -113,16 +66,6 @@ func (h *handle) remove(ctx context.Context, c container) error {
 		err = errors.Join(err, os.RemoveAll(c.dir))
 	}
 	return errors.Join(err, c.slot.discard())
-}
-
-// each works on all of the items, a few at a time, and returns the first error.
-func each[T any](items []T, do func(T) error) error {
-	var group errgroup.Group
-	group.SetLimit(parallelism)
-	for _, item := range items {
-		group.Go(func() error { return do(item) })
-	}
-	return group.Wait()
 }
 
 // RemoveNetwork also lets go of what a finished run's containers would keep in

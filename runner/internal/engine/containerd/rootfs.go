@@ -3,91 +3,20 @@
 package containerd
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"net"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/containerd/containerd/v2/core/mount"
 	continuity "github.com/containerd/continuity/fs"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
-
-	"github.com/tfrun/tfrun/runner/internal/engine"
-	"github.com/tfrun/tfrun/runner/internal/engine/internal/tarball"
 )
-
-// running gives a container that runs, and an error for any other.
-func (h *handle) running(ctx context.Context, name string) (container, error) {
-	c, err := h.container(ctx, name)
-	if err != nil {
-		return c, err
-	}
-	status, err := h.status(ctx, c, nil)
-	if err == nil && status.State != engine.Running {
-		err = fmt.Errorf("%s is not running", name)
-	}
-	return c, err
-}
-
-// Dial connects to a pod from this machine, which is on every run's bridge.
-func (h *handle) Dial(ctx context.Context, name string, port int) (_ net.Conn, err error) {
-	ctx, leave := h.enter(ctx)
-	defer leave(&err)
-	c, err := h.running(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	address := c.Labels[labelAddress]
-	if address != "" {
-		// Without the bridge, the same address would lead to some other machine.
-		if _, here := bridgeSubnet(bridgeName(c.id.Run)); !here {
-			return nil, engine.ErrNoRoute
-		}
-	}
-	return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(cmp.Or(address, loopback.String()), strconv.Itoa(port)))
-}
-
-// Archive reads from a view of the container's files, so that its links lead where they do for it.
-func (h *handle) Archive(ctx context.Context, name, file string) (_ io.ReadCloser, err error) {
-	ctx, leave := h.enter(ctx)
-	defer leave(&err)
-	c, err := h.container(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	spec, err := c.spec()
-	if err != nil {
-		return nil, err
-	}
-	file = path.Join("/", file)
-	reader, writer := io.Pipe()
-	found := make(chan error, 2)
-	go func() {
-		err := h.inRootFS(ctx, c, spec.Mounts, func() error {
-			if _, err := os.Lstat(file); errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
-				return fmt.Errorf("%s in %s: %w", file, name, engine.ErrNotFound)
-			}
-			found <- nil
-			return tarball.Write(writer, file, path.Base(file))
-		})
-		found <- err
-		writer.CloseWithError(err)
-	}()
-	if err := <-found; err != nil {
-		return nil, err
-	}
-	return reader, nil
-}
 
 // inRootFS runs fn on a thread whose root is the container's, with the binds
 // among those mounts. No other thread sees them, so a crash leaves none behind.
