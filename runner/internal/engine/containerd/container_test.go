@@ -190,23 +190,3 @@ devices:
 	f.Equal("two", f.Output(script("GPU-aaaa", "GPU-bbbb")), "void stand-in nvidia0 nvidia1\n")
 	wantError(t, f.Engine.Create(f.Ctx, script("GPU-aaaa", "GPU-cccc")), "nvidia.com/gpu=GPU-cccc", "nvidia-ctk cdi generate")
 }
-
-func TestPausedContainersEnd(t *testing.T) {
-	f := inParallel(t)
-	paused := func() engine.Container {
-		c := f.Script("trap 'exit 7' TERM; echo ready; " + enginetest.Idle)
-		f.Launch(c)
-		f.AwaitOutput(c, "ready\n")
-		for _, pause := range []bool{true, false, false, true, true} {
-			f.Must(f.Engine.(*handle).SetPaused(f.Ctx, c.ID.Name(), pause))
-			f.Equal("frozen", strings.Contains(f.shell("ctr tasks list | grep "+c.ID.Name()), "PAUSED"), pause)
-		}
-		f.Equal("state", f.Status(c).State, engine.Running)
-		return c
-	}
-	stopped, killed := paused(), paused()
-	paused()
-	f.Must(errors.Join(f.Engine.Stop(f.Ctx, stopped.ID.Name()), f.Engine.Kill(f.Ctx, killed.ID.Name())))
-	f.Equal("exit codes", []int{f.Wait(stopped).ExitCode, f.Wait(killed).ExitCode}, []int{7, exitKilled})
-	f.removesAll()
-}

@@ -21,18 +21,35 @@ func (h *handle) SetPaused(ctx context.Context, name string, paused bool) error 
 
 func (h *handle) setPaused(ctx context.Context, c container, paused bool) error {
 	process, err := h.task(ctx, c)
-	switch status := process.GetStatus(); {
-	case paused && status == task.Status_RUNNING:
+	if err != nil || !needsChange(process, paused) {
+		return err
+	}
+	if paused {
 		_, err = h.tasks.Pause(ctx, &tasks.PauseTaskRequest{ContainerID: c.ID})
-	case !paused && status == task.Status_PAUSED:
+	} else {
 		_, err = h.tasks.Resume(ctx, &tasks.ResumeTaskRequest{ContainerID: c.ID})
 	}
-	if err != nil {
-		if after, _ := h.task(ctx, c); after.GetStatus() == task.Status_STOPPED {
-			return nil // it ended meanwhile
-		}
+	// It may have ended meanwhile, which runc sees before the shim does, or another caller was first.
+	if err == nil || says(err, "container not running", "container not paused", "a running process", "a paused container") {
+		return nil
 	}
-	return ignoreNotFound(errgrpc.ToNative(err))
+	if after, unknown := h.task(ctx, c); unknown == nil && !needsChange(after, paused) {
+		return nil
+	}
+	return errgrpc.ToNative(err)
+}
+
+// needsChange says that a task may be live, and not yet as frozen or thawed as is wanted.
+func needsChange(process *task.Process, paused bool) bool {
+	switch process.GetStatus() {
+	case task.Status_RUNNING:
+		return paused
+	case task.Status_PAUSING, task.Status_PAUSED:
+		return !paused
+	case task.Status_UNKNOWN:
+		return process != nil
+	}
+	return false
 }
 
 // SetConnected takes the pod's link off the bridge, or puts it back. The pod

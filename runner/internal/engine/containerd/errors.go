@@ -5,6 +5,8 @@ package containerd
 import (
 	"errors"
 	"io/fs"
+	"slices"
+	"strings"
 
 	"github.com/containerd/errdefs"
 	"google.golang.org/grpc/codes"
@@ -24,15 +26,20 @@ func ignoreNotFound(err error) error {
 	return err
 }
 
-func ignoreExists(err error) error {
-	if errdefs.IsAlreadyExists(err) {
+func ignoreAbsent(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	return err
 }
 
-func ignoreAbsent(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
+// says looks for any of the phrases in an error, for causes that have no code of their own.
+func says(err error, phrases ...string) bool {
+	return err != nil && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
+}
+
+func ignoreExists(err error) error {
+	if errdefs.IsAlreadyExists(err) {
 		return nil
 	}
 	return err

@@ -97,10 +97,8 @@ func (h *handle) prepare(ctx context.Context, c container, want engine.Container
 }
 
 func taskIDTaken(err error) bool {
-	if _, refused := errors.AsType[cannotRun](err); refused || err == nil {
-		return false
-	}
-	return errdefs.IsAlreadyExists(err) || strings.Contains(err.Error(), "file exists")
+	_, refused := errors.AsType[cannotRun](err)
+	return !refused && (errdefs.IsAlreadyExists(err) || says(err, "file exists"))
 }
 
 func pinIPC(holder slot, pod engine.Pod) error {

@@ -13,6 +13,7 @@ import (
 
 	tasks "github.com/containerd/containerd/api/services/tasks/v1"
 	"github.com/containerd/containerd/api/types/task"
+	"github.com/containerd/errdefs"
 	"github.com/containerd/errdefs/pkg/errgrpc"
 	"golang.org/x/sys/unix"
 
@@ -80,10 +81,14 @@ func (h *handle) statuses(ctx context.Context, run string) (statuses []engine.St
 	return statuses, nil
 }
 
-// task is nil for a container that has none.
+// task is nil for a container that has none, and of unknown status while its shim is slow to answer.
 func (h *handle) task(ctx context.Context, c container) (*task.Process, error) {
 	found, err := h.tasks.Get(ctx, &tasks.GetRequest{ContainerID: c.ID})
-	return found.GetProcess(), ignoreNotFound(errgrpc.ToNative(err))
+	// containerd 1 gives that status itself, where containerd 2 fails.
+	if err = errgrpc.ToNative(err); errdefs.IsDeadlineExceeded(err) && ctx.Err() == nil {
+		return &task.Process{Status: task.Status_UNKNOWN}, nil
+	}
+	return found.GetProcess(), ignoreNotFound(err)
 }
 
 // status records an exit when it first sees it, so that the answer outlasts
