@@ -89,6 +89,7 @@ func TestLimitsAndOOM(t *testing.T) {
 	c := f.Script(`cd /sys/fs/cgroup; cat memory.max cpu.max 2>/dev/null || { cat memory/memory.limit_in_bytes; echo $(cat cpu/cpu.cfs_quota_us cpu/cpu.cfs_period_us); }`)
 	c.MemoryLimit, c.CPULimitMilli = 32<<20, 500
 	f.Equal("limits", f.Output(c), "33554432\n50000 100000\n")
+	f.Equal("the OOM score", f.Output(f.Script("cat /proc/self/oom_score_adj")), "0\n")
 
 	for script, want := range map[string]string{"exec tail /dev/zero": "137 true", "tail /dev/zero; true": "0 true", "sh -c 'kill -9 $$'; exit": "137 false"} {
 		c := f.Script(script)

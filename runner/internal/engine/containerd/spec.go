@@ -66,6 +66,8 @@ func setProgram(process *specs.Process, want engine.Container, image ocispec.Ima
 	}
 	process.Cwd = path.Join("/", cmp.Or(want.WorkingDir, image.WorkingDir))
 	process.Terminal = want.TTY
+	// It would inherit containerd's, -999 under systemd, and the kernel would kill all else before it.
+	process.OOMScoreAdj = new(0)
 
 	process.Env = []string{defaultPath, "HOSTNAME=" + want.Pod.Hostname}
 	if want.TTY {
