@@ -37,10 +37,3 @@ func ignoreAbsent(err error) error {
 func says(err error, phrases ...string) bool {
 	return err != nil && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
 }
-
-func ignoreExists(err error) error {
-	if errdefs.IsAlreadyExists(err) {
-		return nil
-	}
-	return err
-}

@@ -3,24 +3,20 @@
 package containerd
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
-	"github.com/containerd/containerd/v2/client"
 	"github.com/containerd/containerd/v2/core/content"
 	"github.com/containerd/containerd/v2/core/images"
-	"github.com/containerd/containerd/v2/core/leases"
-	"github.com/containerd/containerd/v2/defaults"
 	"github.com/containerd/containerd/v2/pkg/labels"
+	"github.com/containerd/errdefs"
 	"github.com/containerd/platforms"
 	"github.com/distribution/reference"
 	"github.com/opencontainers/go-digest"
-	"github.com/opencontainers/image-spec/identity"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
@@ -77,22 +73,29 @@ func wasPulledAs(name string, contentLabels map[string]string) bool {
 	})
 }
 
-func (h *handle) findImage(ctx context.Context, ref string) (images.Image, error) {
-	absent := fmt.Errorf("image %s in containerd's namespace %s: %w", ref, h.endpoint.Namespace, engine.ErrNotFound)
-	if id, err := digest.Parse(ref); err == nil {
-		all, err := h.client.ImageService().List(ctx)
-		for _, record := range all {
-			if config, err := record.Config(ctx, h.client.ContentStore(), platforms.Default()); err == nil && config.Digest == id {
-				return record, nil
-			} else if unavailable(err) {
-				return images.Image{}, err
-			}
-		}
-		if err != nil {
-			return images.Image{}, err
-		}
-		return images.Image{}, absent
+func (h *handle) findImage(ctx context.Context, ref string) (record images.Image, err error) {
+	if id, notID := digest.Parse(ref); notID == nil {
+		record, err = h.imageWithID(ctx, id)
+	} else {
+		record, err = h.imageNamed(ctx, ref)
 	}
+	if notFound(err) {
+		err = fmt.Errorf("image %s in containerd's namespace %s: %w", ref, h.endpoint.Namespace, engine.ErrNotFound)
+	}
+	return record, err
+}
+
+func (h *handle) imageWithID(ctx context.Context, id digest.Digest) (images.Image, error) {
+	all, err := h.client.ImageService().List(ctx)
+	for _, record := range all {
+		if config, err := record.Config(ctx, h.client.ContentStore(), platforms.Default()); unavailable(err) || err == nil && config.Digest == id {
+			return record, err
+		}
+	}
+	return images.Image{}, cmp.Or[error](err, errdefs.ErrNotFound)
+}
+
+func (h *handle) imageNamed(ctx context.Context, ref string) (images.Image, error) {
 	named, err := fullName(ref)
 	if err != nil {
 		return images.Image{}, err
@@ -103,7 +106,18 @@ func (h *handle) findImage(ctx context.Context, ref string) (images.Image, error
 			return record, err
 		}
 	}
-	return images.Image{}, absent
+	pinned, ok := named.(reference.Digested)
+	if !ok {
+		return images.Image{}, errdefs.ErrNotFound
+	}
+	// A pull by tag stores no name with the digest.
+	all, err := h.client.ImageService().List(ctx, fmt.Sprintf("target.digest==%q", pinned.Digest()))
+	for _, record := range all {
+		if other, err := fullName(record.Name); err == nil && other.Name() == named.Name() {
+			return record, nil
+		}
+	}
+	return images.Image{}, cmp.Or[error](err, errdefs.ErrNotFound)
 }
 
 func (h *handle) imageConfig(ctx context.Context, id digest.Digest) (config ocispec.Image, _ error) {
@@ -112,83 +126,4 @@ func (h *handle) imageConfig(ctx context.Context, id digest.Digest) (config ocis
 		return config, err
 	}
 	return config, json.Unmarshal(data, &config)
-}
-
-type imageKey struct{ run, id string }
-
-// runImage is an image that is unpacked, and held for a run.
-type runImage struct {
-	mu       sync.Mutex
-	ready    bool
-	config   ocispec.ImageConfig
-	snapshot string
-	accounts *accounts
-}
-
-func leaseOf(run string) leases.Lease { return leases.Lease{ID: key("tfrun-" + run)} }
-
-// imageFor holds an image by the run's lease, so that restarts have it even if its tag moves.
-func (h *handle) imageFor(ctx context.Context, run, id string) (*runImage, error) {
-	entry, _ := h.images.LoadOrStore(imageKey{run, id}, new(runImage))
-	image := entry.(*runImage)
-	image.mu.Lock()
-	defer image.mu.Unlock()
-	if image.ready {
-		return image, nil
-	}
-	// The configuration in its turn holds the unpacked layers.
-	manager := h.client.LeasesService()
-	if _, err := manager.Create(ctx, leases.WithID(leaseOf(run).ID)); ignoreExists(err) != nil {
-		return nil, err
-	}
-	if err := manager.AddResource(ctx, leaseOf(run), leases.Resource{ID: id, Type: "content"}); err != nil {
-		return nil, err
-	}
-	config, err := h.imageConfig(ctx, digest.Digest(id))
-	if err == nil {
-		image.config, image.snapshot = config.Config, identity.ChainID(config.RootFS.DiffIDs).String()
-		if _, err = h.snapshots().Stat(ctx, image.snapshot); notFound(err) {
-			var record images.Image
-			if record, err = h.findImage(ctx, id); err == nil {
-				err = unpack(ctx, client.NewImage(h.client, record))
-			}
-		}
-	}
-	if notFound(err) || errors.Is(err, engine.ErrNotFound) {
-		return nil, fmt.Errorf("its image was removed or replaced after the job was submitted (%w); run the job again", err)
-	}
-	image.ready = err == nil
-	return image, err
-}
-
-func unpack(ctx context.Context, image client.Image) error {
-	if err := image.Unpack(ctx, defaults.DefaultSnapshotter); err != nil {
-		return fmt.Errorf("unpacking %s: %w", image.Name(), err)
-	}
-	return nil
-}
-
-// readAccounts looks into the image's files the first time, by way of inside.
-func (image *runImage) readAccounts(inside func(func() error) error) (accounts, error) {
-	image.mu.Lock()
-	defer image.mu.Unlock()
-	if image.accounts == nil {
-		err := inside(func() error {
-			image.accounts = &accounts{passwd: readAccountFile("/etc/passwd"), group: readAccountFile("/etc/group")}
-			return nil
-		})
-		if err != nil {
-			return accounts{}, err
-		}
-	}
-	return *image.accounts, nil
-}
-
-func (h *handle) releaseImages(ctx context.Context, run string) error {
-	for held := range h.images.Range {
-		if held.(imageKey).run == run {
-			h.images.Delete(held)
-		}
-	}
-	return ignoreNotFound(h.client.LeasesService().Delete(ctx, leaseOf(run)))
 }

@@ -108,6 +108,33 @@ func TestRunKeepsItsImage(t *testing.T) {
 	wantError(t, f.Engine.Create(f.Ctx, c), "removed or replaced")
 }
 
+func TestRunKeepsLayersThatAnotherImageUnpacked(t *testing.T) {
+	f := inParallel(t)
+	layer := map[string]string{"version": "shared\n"}
+	base, derived := f.Script("true"), f.Script("cat /version")
+	base.ID.Run += "b"
+	base.Image = f.importImage("base:1", ocispec.ImageConfig{}, layer)
+	derived.Image = f.importImage("derived:1", ocispec.ImageConfig{Env: []string{"A=b"}}, layer)
+	f.Must(errors.Join(f.Engine.Create(f.Ctx, base), f.Engine.Create(f.Ctx, derived)))
+	f.Must(errors.Join(f.Engine.RemoveRun(f.Ctx, base.ID.Run), f.Engine.Remove(f.Ctx, derived.ID.Name())))
+	f.shell("ctr images remove --sync docker.io/library/base:1")
+	f.Equal("a later attempt", f.Output(derived), "shared\n")
+}
+
+func TestImageByDigest(t *testing.T) {
+	f := inParallel(t)
+	id := f.importImage("pinned:1", ocispec.ImageConfig{User: "pinned"})
+	digest := f.shell("ctr images list name==docker.io/library/pinned:1 | grep -o 'sha256:[0-9a-f]*'")
+	for _, ref := range []string{"pinned@" + digest, "docker.io/library/pinned:other@" + digest} {
+		f.Equal(ref, f.image(ref).ID, id)
+	}
+	for _, ref := range []string{"another@" + digest, "pinned@" + id} {
+		if _, err := f.Engine.Image(f.Ctx, ref); !errors.Is(err, engine.ErrNotFound) {
+			t.Errorf("Image(%s) = %v, want ErrNotFound", ref, err)
+		}
+	}
+}
+
 func TestExportAndImport(t *testing.T) {
 	f := inParallel(t)
 	id := f.importImage("sent:1", ocispec.ImageConfig{User: "nobody"})
