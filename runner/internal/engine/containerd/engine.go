@@ -46,6 +46,7 @@ type handle struct {
 	tasks    tasks.TasksClient
 
 	pullSilence time.Duration
+	hostsDirs   []string
 	images      sync.Map // of *runImage, by imageKey
 }
 
@@ -75,7 +76,7 @@ func Open(endpoint Endpoint, dir string) (engine.Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &handle{endpoint: endpoint, dir: dir, conn: conn, client: api, tasks: api.TaskService(), pullSilence: slow}, nil
+	return &handle{endpoint: endpoint, dir: dir, conn: conn, client: api, tasks: api.TaskService(), pullSilence: slow, hostsDirs: defaultHostsDirs}, nil
 }
 
 func (ep Endpoint) dial(ctx context.Context) (net.Conn, error) {

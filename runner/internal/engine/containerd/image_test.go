@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -81,6 +83,28 @@ func TestPull(t *testing.T) {
 	}
 	wantError(t, f.Engine.Pull(f.Ctx, "127.0.0.1:1/closed", nil, nil), "connection refused", "ctr images import")
 	wantError(t, f.Engine.Pull(f.Ctx, "Upper/Case", nil, nil), "not an image name")
+}
+
+func TestRegistryHosts(t *testing.T) {
+	f := inParallel(t)
+	logins := make(chan string, 100)
+	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		logins <- r.Header.Get("Authorization")
+		w.Header().Set("WWW-Authenticate", `Basic realm="mirror"`)
+		w.WriteHeader(http.StatusUnauthorized)
+	}))
+	defer mirror.Close()
+	const registry = "127.0.0.1:1"
+	h := open(t, endpoint(), "")
+	h.hostsDirs = []string{t.TempDir(), t.TempDir()}
+	dir := filepath.Join(h.hostsDirs[1], registry)
+	f.Must(errors.Join(os.Mkdir(dir, 0o755), os.WriteFile(dir+"/hosts.toml", fmt.Appendf(nil, "[host.%q]\n", mirror.URL), 0o644)))
+	secret := fmt.Appendf(nil, `{"auths": {%q: {"username": "trainer", "password": "right"}}}`, registry)
+	wantError(t, h.Pull(f.Ctx, registry+"/image", [][]byte{secret}, nil), "pulling")
+	f.Equal("the mirror was asked", len(logins) > 0, true)
+	for len(logins) > 0 {
+		f.Equal("the login that the mirror got", <-logins, "")
+	}
 }
 
 func TestSilentRegistry(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,8 +15,6 @@ import (
 	"github.com/containerd/containerd/v2/core/content"
 	"github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/containerd/v2/core/remotes"
-	"github.com/containerd/containerd/v2/core/remotes/docker"
-	"github.com/containerd/containerd/v2/core/remotes/docker/config"
 	"github.com/distribution/reference"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -27,8 +24,6 @@ import (
 )
 
 const (
-	// hostsDir has the machine's mirrors and certificates, as ctr and nerdctl read them.
-	hostsDir     = "/etc/containerd/certs.d"
 	progressTick = 100 * time.Millisecond
 	downloads    = 4
 )
@@ -71,42 +66,6 @@ func (h *handle) Pull(ctx context.Context, ref string, dockerConfigs [][]byte, p
 	return errors.Join(fmt.Errorf("pulling %s: %w", ref, explainPull(first, domain)), unusable)
 }
 
-func explainPull(err error, domain string) error {
-	says := func(phrase string) bool { return strings.Contains(err.Error(), phrase) }
-	switch {
-	case errors.Is(err, docker.ErrInvalidAuthorization) || says("401 Unauthorized") || says("403 Forbidden"):
-		return fmt.Errorf("%w; check the name, and for a private image run `nerdctl login %s` (or `docker login`) or add an imagePullSecret", err, domain)
-	case says("no match for platform"):
-		return fmt.Errorf("%w; use an image that is built for this machine's architecture", err)
-	case notFound(err):
-		return fmt.Errorf("%w (%w); check the name and the tag", engine.ErrNotFound, err)
-	case says("429 Too Many Requests"):
-		return fmt.Errorf("%w; wait, or log in to raise the registry's limit", err)
-	case says("no space left"):
-		return fmt.Errorf("%w; free some of containerd's disk", err)
-	case says("x509:") || says("HTTP response to HTTPS client"):
-		return fmt.Errorf("%w; describe the registry in %s/%s/hosts.toml", err, hostsDir, domain)
-	}
-	return fmt.Errorf("%w; check that this machine can reach %s, or bring the image with `ctr images import`", err, domain)
-}
-
-func resolver(ctx context.Context, domain string, account login.Login) remotes.Resolver {
-	registry, _ := docker.DefaultHost(domain)
-	options := docker.ResolverOptions{Hosts: config.ConfigureHosts(ctx, config.HostOptions{
-		HostDir: config.HostDirFromRoot(hostsDir),
-		Credentials: func(host string) (user, secret string, _ error) {
-			switch {
-			case host != registry: // a mirror
-				return "", "", nil
-			case account.IdentityToken != "":
-				return "", account.IdentityToken, nil
-			}
-			return account.Username, account.Password, nil
-		},
-	})}
-	return docker.NewResolver(options)
-}
-
 // fetch downloads an image for this machine's platform.
 func (h *handle) fetch(ctx context.Context, named reference.Named, account login.Login, progress func(engine.PullProgress)) (client.Image, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -116,7 +75,7 @@ func (h *handle) fetch(ctx context.Context, named reference.Named, account login
 	fetched := make(chan error, 1)
 	go func() {
 		var err error
-		image, err = h.client.Pull(ctx, named.String(), client.WithResolver(resolver(ctx, reference.Domain(named), account)),
+		image, err = h.client.Pull(ctx, named.String(), client.WithResolver(h.resolver(ctx, reference.Domain(named), account)),
 			client.WithMaxConcurrentDownloads(downloads), client.WithImageHandlerWrapper(tally.watch))
 		fetched <- err
 	}()
