@@ -25,24 +25,30 @@ const (
 )
 
 // cgroups says which limits this machine can enforce.
-type cgroups struct{ unified, memory, swap, cpu bool }
+type cgroups struct {
+	root                       string
+	unified, memory, swap, cpu bool
+}
 
-var controllers = sync.OnceValue(func() cgroups {
+var controllers = sync.OnceValue(func() cgroups { return findCgroups(cgroupRoot) })
+
+func findCgroups(root string) cgroups {
 	found := func(pattern string) bool {
-		matches, _ := filepath.Glob(filepath.Join(cgroupRoot, pattern))
+		matches, _ := filepath.Glob(filepath.Join(root, pattern))
 		return len(matches) > 0
 	}
-	list, err := os.ReadFile(filepath.Join(cgroupRoot, "cgroup.controllers"))
+	list, err := os.ReadFile(filepath.Join(root, "cgroup.controllers"))
 	if err != nil {
 		return cgroups{
+			root:   root,
 			memory: found("memory/memory.limit_in_bytes"),
 			swap:   found("memory/memory.memsw.limit_in_bytes"),
 			cpu:    found("cpu/cpu.cfs_quota_us"),
 		}
 	}
 	names := strings.Fields(string(list))
-	return cgroups{unified: true, memory: slices.Contains(names, "memory"), swap: found("*/memory.swap.max"), cpu: slices.Contains(names, "cpu")}
-})
+	return cgroups{root: root, unified: true, memory: slices.Contains(names, "memory"), swap: found("*/memory.swap.max"), cpu: slices.Contains(names, "cpu")}
+}
 
 func (g cgroups) warnings() (warnings []string) {
 	if !g.memory {
@@ -82,10 +88,10 @@ var someOOMKills = regexp.MustCompile(`(?m)^oom_kill [1-9]`)
 
 // oomKilled reads the kernel's count, which lasts until the task is deleted.
 // containerd's own word is an event, which nobody may be there to hear.
-func oomKilled(cgroup string) bool {
-	file := filepath.Join(cgroupRoot, "memory", cgroup, "memory.oom_control")
-	if controllers().unified {
-		file = filepath.Join(cgroupRoot, cgroup, "memory.events")
+func (g cgroups) oomKilled(cgroup string) bool {
+	file := filepath.Join(g.root, "memory", cgroup, "memory.oom_control")
+	if g.unified {
+		file = filepath.Join(g.root, cgroup, "memory.events")
 	}
 	counts, _ := os.ReadFile(file)
 	return someOOMKills.Match(counts)

@@ -135,7 +135,7 @@ func (h *handle) status(ctx context.Context, c container, process *task.Process)
 func settle(ctx context.Context, c container, stopped *task.Process) exit {
 	end := killed()
 	if stopped != nil {
-		end = exit{At: stopped.ExitedAt.AsTime(), Code: int(stopped.ExitStatus), OOMKilled: oomKilled(c.cgroup(ctx))}
+		end = exit{At: stopped.ExitedAt.AsTime(), Code: int(stopped.ExitStatus), OOMKilled: controllers().oomKilled(c.cgroup(ctx))}
 		var signalled time.Time
 		end.Signalled = c.slot.get(signalledFile, &signalled) && signalled.Before(end.At)
 	}
