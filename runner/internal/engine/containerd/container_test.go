@@ -35,6 +35,11 @@ func TestImageSettings(t *testing.T) {
 	f.Equal("neither", output(nil, nil), "entry cmd\n")
 	f.Equal("args", output(nil, []string{"args"}), "entry args\n")
 	f.Equal("command", output([]string{"sh", "-c", "echo $# $A $B $PWD; cat /run/kept"}, nil), "0 image own /work\nkept\n")
+	for want, env := range map[string][]string{"xterm": nil, "vt100": {"TERM=vt100"}} {
+		c := f.Script("printf $TERM")
+		c.TTY, c.Env = true, env
+		f.Equal("the terminal", f.Output(c), want)
+	}
 
 	c := f.Script("trap 'exit 10' USR1; echo ready; " + enginetest.Idle)
 	c.Image, c.Security.User = image, new(int64(0))
@@ -88,7 +93,9 @@ func TestLimitsAndOOM(t *testing.T) {
 	f := inParallel(t)
 	c := f.Script(`cd /sys/fs/cgroup; cat memory.max cpu.max 2>/dev/null || { cat memory/memory.limit_in_bytes; echo $(cat cpu/cpu.cfs_quota_us cpu/cpu.cfs_period_us); }`)
 	c.MemoryLimit, c.CPULimitMilli = 32<<20, 500
-	f.Equal("limits", f.Output(c), "33554432\n50000 100000\n")
+	if limits := f.Output(c); limits != "33554432\n50000 100000\n" {
+		t.Fatalf("the limits are %q, so the programs below could fill the machine's memory", limits)
+	}
 	f.Equal("the OOM score", f.Output(f.Script("cat /proc/self/oom_score_adj")), "0\n")
 
 	for script, want := range map[string]string{"exec tail /dev/zero": "137 true", "tail /dev/zero; true": "0 true", "sh -c 'kill -9 $$'; exit": "137 false"} {

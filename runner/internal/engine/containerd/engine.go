@@ -35,6 +35,8 @@ const (
 	// quick and slow bound the wait for a daemon that has hung.
 	quick = 10 * time.Second
 	slow  = 2 * time.Minute
+
+	retryPause = 250 * time.Millisecond
 )
 
 // handle is a connection to one namespace of a containerd.

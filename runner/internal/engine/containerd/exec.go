@@ -9,8 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
-	"strings"
 
 	"github.com/containerd/containerd/v2/client"
 	"github.com/containerd/containerd/v2/pkg/cio"
@@ -83,12 +81,10 @@ func (h *handle) addProcess(ctx context.Context, c container, cmd engine.Command
 	}
 	stdio := []cio.Opt{cio.WithFIFODir(string(c.slot)), cio.WithStreams(input, cmp.Or(cmd.Stdout, io.Discard), cmp.Or(cmd.Stderr, io.Discard))}
 	program := spec.Process
-	program.Args, program.Terminal = cmd.Args, cmd.Terminal != nil
+	program.Args = cmd.Args
+	setTerminal(program, cmd.Terminal != nil)
 	if program.Terminal {
 		stdio = append(stdio, cio.WithTerminal)
-		if !slices.ContainsFunc(program.Env, func(entry string) bool { return strings.HasPrefix(entry, "TERM=") }) {
-			program.Env = append(program.Env, "TERM=xterm")
-		}
 		select {
 		case size := <-cmd.Terminal:
 			program.ConsoleSize = &specs.Box{Width: uint(size.Width), Height: uint(size.Height)}

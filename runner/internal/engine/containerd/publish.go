@@ -78,7 +78,7 @@ func serve(listener net.Listener, target string) {
 	for {
 		client, err := listener.Accept()
 		if err != nil {
-			time.Sleep(redialPause) // out of descriptors, for now
+			time.Sleep(retryPause) // out of descriptors, for now
 			continue
 		}
 		go func() {

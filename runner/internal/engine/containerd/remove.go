@@ -83,12 +83,7 @@ func (h *handle) RemoveNetwork(ctx context.Context, run string) (err error) {
 		}
 		return h.endTask(ctx, c)
 	})
-	for _, volume := range slotsOf(run, volumeSlots) {
-		if _, onDisk := os.Stat(volume.pin(memoryPin)); onDisk == nil {
-			err = errors.Join(err, volume.discard())
-		}
-	}
-	return errors.Join(err, removeNetwork(ctx, run))
+	return errors.Join(err, removeMemoryVolumes(run), removeNetwork(ctx, run))
 }
 
 // RemoveRun deletes all that is left of a run.

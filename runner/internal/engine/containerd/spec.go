@@ -65,21 +65,24 @@ func setProgram(process *specs.Process, want engine.Container, image ocispec.Ima
 		return errors.New("neither the container nor its image has a command; set command in the manifest")
 	}
 	process.Cwd = path.Join("/", cmp.Or(want.WorkingDir, image.WorkingDir))
-	process.Terminal = want.TTY
 	// It would inherit containerd's, -999 under systemd, and the kernel would kill all else before it.
 	process.OOMScoreAdj = new(0)
 
-	process.Env = []string{defaultPath, "HOSTNAME=" + want.Pod.Hostname}
-	if want.TTY {
-		process.Env = append(process.Env, "TERM=xterm")
-	}
-	process.Env = withEnv(process.Env, slices.Concat(image.Env, want.Env)...)
+	process.Env = withEnv([]string{defaultPath, "HOSTNAME=" + want.Pod.Hostname}, slices.Concat(image.Env, want.Env)...)
+	setTerminal(process, want.TTY)
 
 	var own unix.Rlimit
 	err := unix.Getrlimit(unix.RLIMIT_NOFILE, &own)
 	files := min(own.Max, maxOpenFiles)
 	process.Rlimits = []specs.POSIXRlimit{{Type: "RLIMIT_NOFILE", Soft: files, Hard: files}}
 	return err
+}
+
+// setTerminal names a kind of terminal too, unless the environment does.
+func setTerminal(process *specs.Process, terminal bool) {
+	if process.Terminal = terminal; terminal {
+		process.Env = withEnv([]string{"TERM=xterm"}, process.Env...)
+	}
 }
 
 // withEnv sets variables, each in the place that it first had.

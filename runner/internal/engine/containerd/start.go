@@ -88,7 +88,7 @@ func (h *handle) prepare(ctx context.Context, c container, want engine.Container
 		return cannotRun(err.Error())
 	}
 	// containerd may still be undoing the request of a caller that died.
-	for deadline := time.Now().Add(slow); ; time.Sleep(redialPause) {
+	for deadline := time.Now().Add(slow); ; time.Sleep(retryPause) {
 		err := h.createTask(ctx, c, want)
 		if !taskIDTaken(err) || time.Now().After(deadline) {
 			return err

@@ -112,6 +112,15 @@ func (h *handle) RemoveVolume(_ context.Context, run, name string) error {
 	return os.RemoveAll(h.diskVolume(run, name))
 }
 
+func removeMemoryVolumes(run string) error {
+	return each(slotsOf(run, volumeSlots), func(volume slot) error {
+		if _, err := os.Stat(volume.pin(memoryPin)); err != nil {
+			return ignoreAbsent(err) // it is on disk
+		}
+		return volume.discard()
+	})
+}
+
 // subPathPin is the source of the container's nth mount, if that has a subPath.
 func (c container) subPathPin(n int) string { return c.slot.pin("subpath-" + strconv.Itoa(n)) }
 

@@ -13,10 +13,7 @@ import (
 	"github.com/containerd/typeurl/v2"
 )
 
-const (
-	holderTopic = "/tfrun/holder"
-	redialPause = 250 * time.Millisecond
-)
+const holderTopic = "/tfrun/holder"
 
 // Watch subscribes to the events of the containers whose names have the run's id.
 func (h *handle) Watch(ctx context.Context, run string, changed func()) {
@@ -34,7 +31,7 @@ func (h *handle) Watch(ctx context.Context, run string, changed func()) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(redialPause):
+		case <-time.After(retryPause):
 		}
 	}
 }
