@@ -159,6 +159,18 @@ func (e *Engine) container(name string) (*container, error) {
 	return openContainer(containerDir(e.opts.Dir, name))
 }
 
+func (e *Engine) running(name string) (*container, error) {
+	c, err := e.container(name)
+	if err != nil {
+		return nil, err
+	}
+	s, err := c.state()
+	if err == nil && s.State != engine.Running {
+		err = fmt.Errorf("container %s is not running", name)
+	}
+	return c, err
+}
+
 func (e *Engine) containers(run string) ([]*container, error) {
 	entries, err := os.ReadDir(containersDir(e.opts.Dir))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

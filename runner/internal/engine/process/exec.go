@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -21,14 +19,6 @@ import (
 
 // outputGrace bounds the wait for output that a command's background children hold open.
 const outputGrace = 2 * time.Second
-
-// Dial connects to a port of the loopback, which every container shares.
-func (e *Engine) Dial(ctx context.Context, name string, port int) (net.Conn, error) {
-	if _, err := e.running(name); err != nil {
-		return nil, err
-	}
-	return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
-}
 
 // Exec runs a command with the container's environment, directory and rewrites.
 func (e *Engine) Exec(ctx context.Context, name string, command engine.Command) (int, error) {
@@ -57,18 +47,6 @@ func (e *Engine) Exec(ctx context.Context, name string, command engine.Command) 
 		return 0, err
 	}
 	return exitCode(cmd.ProcessState.Sys().(syscall.WaitStatus)), nil
-}
-
-func (e *Engine) running(name string) (*container, error) {
-	c, err := e.container(name)
-	if err != nil {
-		return nil, err
-	}
-	s, err := c.state()
-	if err == nil && s.State != engine.Running {
-		err = fmt.Errorf("container %s is not running", name)
-	}
-	return c, err
 }
 
 func (c *container) command(ctx context.Context, args []string) (*exec.Cmd, error) {
