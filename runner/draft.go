@@ -161,24 +161,12 @@ func (d *draft) neverFits(decision scheduler.Decision) string {
 		d.setup.Job.Name, strings.Join(replicaRanges(d.setup.Job), ", "), decision.Message, advice)
 }
 
-// rehearse describes the first replica of each role as the supervisor will, so
-// that what can't be started is refused before anything is.
+// rehearse refuses what can't be started, before anything is.
 func (d *draft) rehearse(decision scheduler.Decision) ([]engine.Container, error) {
 	pods := d.pretend(decision)
-	var containers []engine.Container
-	var problems []error
-	for i := range d.setup.Job.Roles {
-		role := &d.setup.Job.Roles[i]
-		for _, slot := range pod.Slots(d.setup.Job, role, false) {
-			if role.Replicas == 0 {
-				break
-			}
-			c, err := pods.Container(engine.ID{Run: d.id, Role: role.Name, Container: slot.Name, Attempt: 1})
-			if err != nil {
-				problems = append(problems, badInput("%s: %w", d.setup.Job.PodField(role.Name), err))
-			}
-			containers = append(containers, c)
-		}
+	containers, problems := pods.Rehearse(d.id)
+	for i, problem := range problems {
+		problems[i] = badInput("%s: %w", d.input.File, problem)
 	}
 	d.warnOfProxies(pods, containers)
 	return containers, errors.Join(problems...)

@@ -90,11 +90,15 @@ func (r *Runner) Plan(ctx context.Context, request Request) (*Plan, error) {
 func (d *draft) plannedReplicas(decision scheduler.Decision) []PlannedReplica {
 	pods := d.pretend(decision)
 	var planned []PlannedReplica
+	var requests corev1.ResourceList
 	for i, replica := range d.setup.Job.Replicas() {
 		role := d.setup.Job.Role(replica.Role)
+		if replica.Index == 0 {
+			requests = role.Requests()
+		}
 		planned = append(planned, PlannedReplica{
 			Name: replica.String(), Type: role.Type, Index: replica.Index, Node: pods.Replicas[i].Node,
-			Requests: role.Requests(), Env: pods.Injected(replica),
+			Requests: requests.DeepCopy(), Env: pods.Injected(replica),
 		})
 	}
 	return planned

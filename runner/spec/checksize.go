@@ -2,28 +2,22 @@ package spec
 
 import "github.com/tfrun/tfrun/runner/internal/document"
 
-// These keep a small file from asking for a great deal of work. A cluster,
-// which stores at most 1.5 MiB of an object, has no use for much more.
+// These keep a small file from asking for minutes of work, or all memory. They are far beyond any real job.
 const (
 	maxReplicas   = 2000
-	maxContainers = 200
-	maxJobValues  = 100_000
+	maxContainers = 10_000
 	// maxGangValues bounds the templates, with each counted once for each of its replicas.
-	maxGangValues = 5_000_000
+	maxGangValues = 100_000_000
 	// maxApartValues bounds their pod anti-affinity likewise, which the scheduler matches against every other replica.
-	maxApartValues = 200_000
+	maxApartValues = 2_000_000
 	// maxRangeAmounts bounds what each container is compared with.
-	maxRangeAmounts = 1000
-	// maxRendezvousBytes bounds what every replica gets a copy of.
-	maxRendezvousBytes = 4 << 10
+	maxRangeAmounts = 10_000
+	// maxRendezvousBytes bounds what every replica gets a copy of. Linux passes on no longer variable.
+	maxRendezvousBytes = 128 << 10
 )
 
-// checkWrittenSize comes before anything else reads a job, and reports whether that may go on.
-func (r *reader) checkWrittenSize(job, roles *place) bool {
-	if values, _ := job.Size(); values > maxJobValues {
-		r.refuse(job, "the job is over the limit of %d values; keep data in a ConfigMap or a volume", maxJobValues)
-		return false
-	}
+// checkContainerCount comes before anything else reads a job, and reports whether that may go on.
+func (r *reader) checkContainerCount(roles *place) bool {
 	containers := 0
 	for _, role := range roles.Children() {
 		pod := role.Key("template", "spec")

@@ -14,7 +14,9 @@ import (
 
 // Input is what a set of manifests holds.
 type Input struct {
-	Job     *Job
+	Job *Job
+	// File is the name of the file that has the job, safe to print.
+	File    string
 	Notes   []Note
 	Objects Objects
 	// Missing are what the job can't start without, and the input lacks:

@@ -184,11 +184,10 @@ func TestLimitsAreNamed(t *testing.T) {
 		"alias cycle":    {"a: &a [*a]", "100 levels"},
 		"merge cycle":    {"a: &a {<<: *a}", "100 levels"},
 		"aliased values": {aliases("x"), "1000000 values"},
-		"job values":     {inContainer("args: [" + strings.Repeat("a,", maxJobValues) + "]"), "100000 values"},
-		"containers":     {inPod("initContainers: [" + strings.Repeat("{},", maxContainers) + "]"), "200 containers"},
-		"gang values":    {strings.Replace(inContainer("args: ["+strings.Repeat("a,", 2500)+"]"), "replicas: 2", "replicas: 2000", 1), "5000000 values"},
-		"rendezvous":     {jobOf("PyTorchJob", "elasticPolicy: {rdzvId: "+strings.Repeat("a", 5000)+"}", "Worker=1"), "4 KiB"},
-		"LimitRange":     {base + "---\n{kind: LimitRange, metadata: {name: l}, spec: {limits: [" + strings.Repeat("{type: Pod},", 1001) + "]}}", "1000 amounts"},
+		"containers":     {inPod("initContainers: [" + strings.Repeat("{},", maxContainers) + "]"), "10000 containers"},
+		"gang values":    {strings.Replace(inContainer("args: ["+strings.Repeat("a,", 50_000)+"]"), "replicas: 2", "replicas: 2000", 1), "100000000 values"},
+		"rendezvous":     {jobOf("PyTorchJob", "elasticPolicy: {rdzvId: "+strings.Repeat("a", 1<<18)+"}", "Worker=1"), "128 KiB"},
+		"LimitRange":     {base + "---\n{kind: LimitRange, metadata: {name: l}, spec: {limits: [" + strings.Repeat("{type: Pod},", maxRangeAmounts+1) + "]}}", "10000 amounts"},
 		"references": {
 			inContainer("envFrom: ["+strings.Repeat("{configMapRef: {name: c}},", 600)+"]") + "---\n{kind: ConfigMap, metadata: {name: c}, data: {k: " + strings.Repeat("v", 1<<16) + "}}",
 			"32 MiB in variables",
@@ -204,12 +203,22 @@ func TestLimitsAreNamed(t *testing.T) {
 	}
 }
 
+func TestLargeJobsAreWithinTheLimits(t *testing.T) {
+	var sidecars strings.Builder
+	for i := range 1000 {
+		fmt.Fprintf(&sidecars, "{name: c%d, image: i},", i)
+	}
+	mustLoad(t, inPod("initContainers: ["+sidecars.String()+"]"))
+	mustLoad(t, inContainer("args: ["+strings.Repeat("a,", 110_000)+"]"))
+	mustLoad(t, strings.Replace(inContainer("args: ["+strings.Repeat("a,", 10_000)+"]"), "replicas: 2", "replicas: 2000", 1))
+}
+
 func TestAntiAffinityIsLimitedOnlyWhereItCounts(t *testing.T) {
-	text := inPod("affinity: {podAntiAffinity: {" + requiredTerms + ": [" + strings.Repeat("{topologyKey: kubernetes.io/hostname},", 50) + "]}}")
+	text := inPod("affinity: {podAntiAffinity: {" + requiredTerms + ": [" + strings.Repeat("{topologyKey: kubernetes.io/hostname},", 500) + "]}}")
 	text = strings.Replace(text, "replicas: 2", "replicas: 2000", 1)
 	mustLoad(t, text)
 	_, err := loadWith(Options{NodeList: true}, text)
-	wantProblem(t, err, podPath+".affinity.podAntiAffinity."+requiredTerms, "200000 values")
+	wantProblem(t, err, podPath+".affinity.podAntiAffinity."+requiredTerms, "2000000 values")
 }
 
 func TestEndlessProblemsAreCounted(t *testing.T) {

@@ -29,14 +29,14 @@ func (l *loader) readInput() *Input {
 			return nil
 		}
 	}
-	if !r.checkWrittenSize(at, specAt.Key(t.rolesKey)) {
+	if !r.checkContainerCount(specAt.Key(t.rolesKey)) {
 		at.Break()
 		return nil
 	}
 	objects := readCatalogue(l.objects, at.Key("metadata", "namespace").Text())
 	l.rewrite(objects.ranges)
 
-	in := &Input{companions: objects.companions}
+	in := &Input{File: printable(r.file), companions: objects.companions}
 	places := r.readJob(in, l.kind, at, l.opts)
 	resolver := resolver{reader: r, catalogue: objects, in: in, reported: map[string]bool{}}
 	for i, role := range in.Job.Roles {

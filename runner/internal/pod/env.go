@@ -13,11 +13,11 @@ import (
 	"github.com/tfrun/tfrun/runner/spec"
 )
 
-// maxText is the most that Linux ever gives a program in arguments and variables.
-// Without a limit, a few variables that each repeat the one before would fill any memory.
-const maxText = 6 << 20
+// maxText is twice what a manifest can spell out. Without a limit, a few
+// variables that each repeat the one before would fill any memory.
+const maxText = 64 << 20
 
-var errTooMuchText = fmt.Errorf("its command, args, env and downward API files, with each $(NAME) filled in, are over the limit of %d MiB; keep data in a ConfigMap's volume", maxText>>20)
+var errTooMuchText = fmt.Errorf("it takes the job's commands, args, env and downward API files, with each $(NAME) filled in, over the limit of %d MiB; keep data in a ConfigMap's volume", maxText>>20)
 
 // environment is a set of variables that remembers their order.
 type environment struct {
@@ -150,9 +150,8 @@ func (p pod) data(from corev1.EnvFromSource) map[string][]byte {
 	return nil
 }
 
-// env works out a container's variables. Each value sees only those before it.
-func (p pod) env(run string, slot Slot) (*environment, error) {
-	env := newEnvironment()
+// setEnv works out a container's variables. Each value sees only those before it.
+func (p pod) setEnv(env *environment, run string, slot Slot) error {
 	for _, from := range slot.Container.EnvFrom {
 		data := p.data(from)
 		for _, key := range slices.Sorted(maps.Keys(data)) {
@@ -164,7 +163,7 @@ func (p pod) env(run string, slot Slot) (*environment, error) {
 	}
 	for _, v := range slices.Concat(slot.Container.Env, p.injected(slot)) {
 		if env.overflows() {
-			return nil, errTooMuchText
+			return errTooMuchText
 		}
 		if v.ValueFrom == nil {
 			env.set(v.Name, env.expand(v.Value))
@@ -175,13 +174,13 @@ func (p pod) env(run string, slot Slot) (*environment, error) {
 			err = errors.New("its value has a NUL byte; mount it as a file instead")
 		}
 		if err != nil {
-			return nil, fmt.Errorf("env %s: %w", v.Name, err)
+			return fmt.Errorf("env %s: %w", v.Name, err)
 		}
 		if found {
 			env.set(v.Name, env.spend(value))
 		}
 	}
-	return env, nil
+	return nil
 }
 
 func (p pod) valueFrom(run string, c *corev1.Container, from *corev1.EnvVarSource) (value string, found bool, err error) {

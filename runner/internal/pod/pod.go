@@ -115,6 +115,35 @@ func (g *Gang) pod(r spec.Replica) pod {
 
 // Container describes one attempt of one container.
 func (g *Gang) Container(id engine.ID) (engine.Container, error) {
+	return g.container(id, newEnvironment())
+}
+
+// Rehearse describes the first replica of each role as the supervisor will, so
+// that what can't be started is refused before anything is.
+func (g *Gang) Rehearse(run string) (containers []engine.Container, problems []error) {
+	made := 0 // All are kept, so they share the limit on text.
+	for i := range g.Job.Roles {
+		role := &g.Job.Roles[i]
+		if role.Replicas == 0 {
+			continue
+		}
+		for _, slot := range Slots(g.Job, role, false) {
+			env := newEnvironment()
+			env.made = made
+			c, err := g.container(engine.ID{Run: run, Role: role.Name, Container: slot.Name, Attempt: 1}, env)
+			if err != nil {
+				problems = append(problems, fmt.Errorf("%s: %w", g.Job.PodField(role.Name), err))
+			}
+			if env.overflows() {
+				return containers, problems
+			}
+			containers, made = append(containers, c), env.made
+		}
+	}
+	return containers, problems
+}
+
+func (g *Gang) container(id engine.ID, env *environment) (engine.Container, error) {
 	p := g.pod(spec.Replica{Role: id.Role, Index: id.Index})
 	slots := Slots(g.Job, p.role, g.Isolated)
 	slot := slots[slices.IndexFunc(slots, func(s Slot) bool { return s.Name == id.Container })]
@@ -126,8 +155,7 @@ func (g *Gang) Container(id engine.ID) (engine.Container, error) {
 		return c, err
 	}
 	source := slot.Container
-	env, err := p.env(id.Run, slot)
-	if err != nil {
+	if err := p.setEnv(env, id.Run, slot); err != nil {
 		return c, fmt.Errorf("container %s: %w", slot.Name, err)
 	}
 	if c.Mounts, err = p.mounts(id.Run, source, env); err != nil {

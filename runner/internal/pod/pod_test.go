@@ -145,13 +145,13 @@ func TestWhatTheKubeletWouldNeverStartIsRefused(t *testing.T) {
 		return `volumes: [{name: v, emptyDir: {}}], containers: [{MAIN, env: [{name: D, value: "` + value + `"}], volumeMounts: [{name: v, mountPath: /v, subPathExpr: "a/$(D)"}]}]`
 	}
 	doubling := "env: [{name: A, value: x}" + strings.Repeat(`, {name: A, value: "$(A)$(A)"}`, 60) + "]"
-	wide := "env: [{name: A, value: " + strings.Repeat("x", 1<<16) + `}], args: ["` + strings.Repeat("$(A)", 100) + `"]`
-	files := strings.Repeat("{path: a, fieldRef: {fieldPath: metadata.annotations}},", 13_000)
+	wide := "env: [{name: A, value: " + strings.Repeat("x", 1<<16) + `}], args: ["` + strings.Repeat("$(A)", 1100) + `"]`
+	files := strings.Repeat("{path: a, fieldRef: {fieldPath: metadata.annotations}},", 132_000)
 	for podSpec, want := range map[string]string{
-		"volumes: [{name: v, downwardAPI: {items: [" + files + "]}}], containers: [{MAIN, volumeMounts: [{name: v, mountPath: /v}]}]": "limit of 6 MiB",
+		"volumes: [{name: v, downwardAPI: {items: [" + files + "]}}], containers: [{MAIN, volumeMounts: [{name: v, mountPath: /v}]}]": "limit of 64 MiB",
 
-		"containers: [{MAIN, " + doubling + "}]": "limit of 6 MiB",
-		"containers: [{MAIN, " + wide + "}]":     "limit of 6 MiB",
+		"containers: [{MAIN, " + doubling + "}]": "limit of 64 MiB",
+		"containers: [{MAIN, " + wide + "}]":     "limit of 64 MiB",
 		mount("../.."):                           "leads out of the volume",
 		mount(""):                                "unset or empty",
 		`securityContext: {runAsNonRoot: true}, containers: [{MAIN}]`: "set runAsUser",
@@ -163,6 +163,15 @@ func TestWhatTheKubeletWouldNeverStartIsRefused(t *testing.T) {
 		}
 	}
 	equal(t, container(t, gang(t, mount("b")), "tensorflow").Mounts[0].SubPath, "a/b")
+}
+
+func TestARehearsalsContainersShareTheLimitOnText(t *testing.T) {
+	text := "env: [{name: A, value: " + strings.Repeat("x", 1<<16) + `}], args: ["` + strings.Repeat("$(A)", 600) + `"]`
+	g := gang(t, "containers: [{MAIN, "+text+"}, {name: b, image: i, "+text+"}, {name: c, image: i, "+text+"}]")
+	containers, problems := g.Rehearse("1")
+	if len(containers) != 1 || len(problems) != 1 || !strings.Contains(problems[0].Error(), "container b: it takes the job's") {
+		t.Errorf("got %d containers and %v, want one, and the second refused", len(containers), problems)
+	}
 }
 
 func TestOnTheHostsNetworkPeersHaveTheirReservedPorts(t *testing.T) {

@@ -25,7 +25,9 @@ const (
 	maxBytes    = 512 << 20
 	maxWrappers = 4
 	// maxParts bounds the objects and logs. Each costs time and memory, however little text it has.
-	maxParts = 1_000_000
+	maxParts = 4_000_000
+	// growth is how many times its text an ordinary object may take in memory. Only the rest counts against a limit.
+	growth = 8
 	// maxContainers bounds the containers of a pod, and the roles that its variables may name.
 	maxContainers = 200
 	maxPathBytes  = 4096

@@ -59,8 +59,8 @@ func TestLimits(t *testing.T) {
 		"log files":            {archive("x", slices.Repeat([]string{"a.log"}, 101)...), "objects and logs"},
 		"log sections":         {strings.Repeat("==== START logs for a/b ====\n==== END logs for a/b ====\n", 101), "objects and logs"},
 		"log prefixes":         {archive(prefixed, "a.log"), "objects and logs"},
-		"pods in memory":       {"{kind: Pod, metadata: {name: a-worker-0}, spec: {volumes: [" + strings.Repeat("{},", 5000) + "]}}", "512 MiB"},
-		"aliased text":         {"a: &a " + strings.Repeat("x", 1<<16) + "\nb: [" + strings.Repeat("*a,", 20) + "]", "512 MiB"},
+		"pods in memory":       {"{kind: Pod, metadata: {name: a-worker-0}, spec: {volumes: [" + strings.Repeat("{},", 10_000) + "]}}", "512 MiB"},
+		"aliased text":         {"a: &a " + strings.Repeat("x", 1<<16) + "\nb: [" + strings.Repeat("*a,", 40) + "]", "512 MiB"},
 		"a zip":                {"PK\x03\x04", "unpack it"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -70,6 +70,18 @@ func TestLimits(t *testing.T) {
 				t.Errorf("got %v, want a refusal with %q", err, c.want)
 			}
 		})
+	}
+}
+
+func TestOrdinaryPodsAreLimitedByTheirTextAlone(t *testing.T) {
+	var text strings.Builder
+	for i := range 500 {
+		fmt.Fprintf(&text, `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a-worker-%d", "namespace": "default", "labels": {"training.kubeflow.org/job-name": "a"}},
+"spec": {"containers": [{"name": "tensorflow", "image": "i"}]}, "status": {"phase": "Running", "containerStatuses": [{"name": "tensorflow"}]}}`, i)
+	}
+	d, err := read("-", strings.NewReader(text.String()), allowance{text: maxBytes, decoded: 0, parts: maxParts})
+	if err != nil || len(d.Pods) != 500 {
+		t.Fatalf("got %v, want all the pods", err)
 	}
 }
 

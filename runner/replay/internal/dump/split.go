@@ -98,12 +98,12 @@ func (r *reader) addDocuments(name string, p piece, file document.File) error {
 	if r.left.values -= max(values-len(p.text), 0); r.left.values < 0 {
 		return refuse("%s: aliases expand to more than the limit of %d values", name, document.MaxValues)
 	}
-	r.left.decoded -= int64(max(textBytes-len(p.text), 0))
+	r.left.decoded += int64(growth*len(p.text) - max(textBytes-len(p.text), 0))
 	for _, node := range file.Documents {
 		r.add(object{document.Root(node), name, p.before})
 	}
 	if r.left.decoded < 0 {
-		return refuse("the dump's objects, once read, are over the limit of %d MiB of memory; collect one job, or one namespace", maxBytes>>20)
+		return refuse("the dump's objects, once read, are over the limit of %d MiB of memory plus %d times their text; collect one job, or one namespace", maxBytes>>20, growth)
 	}
 	return nil
 }
