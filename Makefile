@@ -69,7 +69,7 @@ soak:
 # Each fuzz target in turn. A finding is saved under testdata, where it stays as a test.
 fuzz:
 	grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z]*' cmd runner | while IFS=: read -r file target; do \
-		$(GO) test "./$${file%/*}" -run '^$$' -fuzz "^$${target#func }$$" -fuzztime $(or $(FUZZTIME),30s) -fuzzminimizetime 2s || exit; \
+		$(GO) test "./$${file%/*}" -run '^$$' -fuzz "^$${target#func }$$" -fuzztime $(or $(FUZZTIME),30s) -fuzzminimizetime 10x || exit; \
 	done
 
 clean:

@@ -38,7 +38,7 @@ func (r *Runner) Cancel(id string, c Cancellation) error {
 		return nil
 	})
 	// The supervisor acts on nothing that it can't record first.
-	if err == nil && r.home.Dir.Full() {
+	if disk, _ := r.home.Dir.Disk(); err == nil && disk.Full() {
 		err = fmt.Errorf("the disk of the state directory %s is full, so the end of run %s may not be recorded. Free some space", r.home.Dir, id)
 	}
 	return err

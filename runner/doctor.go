@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -77,27 +75,27 @@ func (r *Runner) checkStore(c *checks) {
 		}
 		return err
 	})
-	// Nothing is made here, so what counts is the nearest directory that exists.
-	dir := string(r.home.Dir)
-	for _, statErr := os.Stat(dir); errors.Is(statErr, os.ErrNotExist); _, statErr = os.Stat(dir) {
-		dir = filepath.Dir(dir)
+	disk, unwritable := r.home.Dir.Disk()
+	dir, free := disk.Path, "an unknown amount"
+	if unwritable == nil {
+		unwritable = unix.Access(dir, unix.W_OK)
 	}
-	var fs unix.Statfs_t
-	unwritable := errors.Join(unix.Access(dir, unix.W_OK), unix.Statfs(dir, &fs))
-	free := int64(fs.Bavail) * int64(fs.Bsize) //nolint:unconvert // the types differ between systems
+	if disk.Free >= 0 {
+		free = scheduler.Format(scheduler.Memory, disk.Free)
+	}
 	switch {
 	case err != nil:
 		c.add(name, CheckFailed, "%v", err)
 	case unwritable != nil:
 		c.add(name, CheckFailed, "%s can't be written (%v). Make it writable, or use another --state-dir", dir, unwritable)
-	case free == 0:
+	case disk.Full():
 		c.add(name, CheckFailed, "the disk of %s is full. Free some space (`tfrun prune` deletes old logs), or use another --state-dir", dir)
-	case free < lowSpace:
-		c.add(name, CheckWarning, "only %s is free in %s. `tfrun prune` deletes old logs", scheduler.Format(scheduler.Memory, free), dir)
-	case r.home.Dir.OnNFS():
+	case disk.Below(lowSpace):
+		c.add(name, CheckWarning, "only %s is free in %s. `tfrun prune` deletes old logs", free, dir)
+	case disk.NFS:
 		c.add(name, CheckWarning, "%s", onNFS)
 	default:
-		c.add(name, CheckOK, "%s has %d live run(s), and %s free", r.home.Dir, len(live), scheduler.Format(scheduler.Memory, free))
+		c.add(name, CheckOK, "%s has %d live run(s), and %s free", r.home.Dir, len(live), free)
 	}
 	for _, run := range live {
 		if run.Finished {

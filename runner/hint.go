@@ -8,14 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/tfrun/tfrun/runner/internal/engine"
 	"github.com/tfrun/tfrun/runner/internal/lifecycle"
 )
 
-// The exit codes of a process that a signal killed, on Linux.
-const (
-	exitSIGBUS  = 135
-	exitSIGKILL = 137
-)
+// exitSIGBUS is the exit code of a process that the signal killed, on Linux.
+const exitSIGBUS = 135
 
 // shmTrouble matches what a parent prints when it was its child that died, such as PyTorch's data loader.
 var shmTrouble = regexp.MustCompile(`(?i)bus error|SIGBUS|insufficient shared memory|/dev/shm.*no space left|shared memory.*no space left`)
@@ -48,7 +46,7 @@ func (r *Runner) Hint(id string, lastLines []string) string {
 		return "A SIGBUS or a shared memory error usually means that /dev/shm is full: it has 64 MiB, as on a cluster. Pass --shm-size 2Gi, and on the cluster mount an emptyDir with `medium: Memory` there."
 	case failure.Reason == lifecycle.ReasonStartError:
 		return "Its program never ran. Check command, args and workingDir."
-	case failure.Reason == lifecycle.ReasonError && failure.ExitCode == exitSIGKILL && failure.Message == "":
+	case failure.Reason == lifecycle.ReasonError && failure.ExitCode == engine.ExitKilled && failure.Message == "":
 		return "That is the code of a SIGKILL that tfrun did not send. An engine can miss an OOM kill; `dmesg` would show one."
 	}
 	return ""

@@ -43,7 +43,7 @@ func (r *Runner) Submit(ctx context.Context, request Request, progress Progress)
 	if err := d.missing(); err != nil {
 		return Submission{}, err
 	}
-	if d.dir.OnNFS() {
+	if disk, _ := d.dir.Disk(); disk.NFS {
 		d.note(spec.Note{Warning: true, Message: onNFS})
 	}
 	// Checked now so that attaching needs no engine, and again as the run is recorded.

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"os/exec"
 	"strconv"
@@ -54,8 +55,12 @@ func BenchmarkLogs(b *testing.B) {
 		rows = append(rows, c.name+"\t"+daemonCPU[c.name].String())
 	}
 	table(rows...)
-	for line := range strings.Lines(r.ok("ps", "-a", "-q")) {
-		if stored := strings.Count(r.ok("logs", strings.TrimSpace(line)), "\n"); stored != replicas*each {
+	var runs struct {
+		Items []struct{ Metadata struct{ UID string } }
+	}
+	r.must(json.Unmarshal([]byte(r.ok("ps", "-a", "-o", "json")), &runs))
+	for _, run := range runs.Items {
+		if stored := strings.Count(r.ok("logs", run.Metadata.UID), "\n"); stored != replicas*each {
 			b.Errorf("a run stored %d lines", stored)
 		}
 	}

@@ -31,7 +31,7 @@ func (f *fixture) checkASupervisorDoesNotGrow() {
 // supervisorUsage takes one supervisor through so many starts of its gang.
 func (f *fixture) supervisorUsage(replicas, starts int) (goroutines, files int) {
 	name := fmt.Sprint("lasting-", starts)
-	id := f.detach(job(name, role("Worker", replicas, "say up; idle").with(func(_ *corev1.PodSpec, main *corev1.Container) {
+	id := f.detach(job(name, role("Worker", replicas, "echo up; idle").with(func(_ *corev1.PodSpec, main *corev1.Container) {
 		main.ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"true"}}}}
 	})))
 	pid := f.supervisor(id)

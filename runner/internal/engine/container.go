@@ -198,8 +198,17 @@ type Status struct {
 	OOMKilled bool
 	// Signalled says that someone, tfrun included, stopped it through the engine.
 	Signalled bool
-	// StartError is why its program never ran. The exit code is then 128.
+	// StartError is why its program never ran. The exit code is then ExitStartError.
 	StartError string
-	// Message is the last 4 KiB of Container.MessagePath, once it has exited.
+	// Message is the last MaxMessage bytes of Container.MessagePath, once it has exited.
 	Message string
 }
+
+const (
+	// ExitKilled is the exit code after SIGKILL.
+	ExitKilled = 137
+	// ExitStartError is the kubelet's for a program that never ran.
+	ExitStartError = 128
+	// MaxMessage is the kubelet's limit on a termination message.
+	MaxMessage = 4 << 10
+)

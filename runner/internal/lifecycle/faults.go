@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tfrun/tfrun/runner/internal/engine"
 	"github.com/tfrun/tfrun/runner/internal/exitcode"
 	"github.com/tfrun/tfrun/runner/internal/fault"
 	"github.com/tfrun/tfrun/runner/spec"
@@ -110,7 +111,7 @@ func (s *step) sustain(i int, r *replica, running bool) {
 func (s *step) starvedByFault(r *replica, a *store.Attempt) bool {
 	for i, state := range s.run.Faults {
 		if f := s.job.Faults[i]; f.Action == fault.OOM && f.Replica == r.Name() && !state.FiredAt.IsZero() && !state.Over {
-			return a.ExitCode == exitKilled && a.Container == s.job.MainContainer()
+			return a.ExitCode == engine.ExitKilled && a.Container == s.job.MainContainer()
 		}
 	}
 	return false

@@ -21,8 +21,6 @@ const (
 	ReasonInterrupted = "Interrupted"
 )
 
-const exitKilled = 137
-
 func (s *step) checkEpochs() {
 	for _, r := range s.replicas {
 		if _, known := s.run.Epochs[r.Machine]; !known && !r.unseen {
@@ -89,7 +87,7 @@ func (s *step) recordExits() {
 		for i := range r.Attempts {
 			c, exists := s.containers[r.nameOf(&r.Attempts[i])]
 			if !exists {
-				c = engine.Status{State: engine.Exited, ExitCode: exitKilled, Signalled: true, Message: "its container was removed from outside tfrun"}
+				c = engine.Status{State: engine.Exited, ExitCode: engine.ExitKilled, Signalled: true, Message: "its container was removed from outside tfrun"}
 			}
 			// An engine may not know when a start failed.
 			if c.FinishedAt.IsZero() || c.StartError != "" {

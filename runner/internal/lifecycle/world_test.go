@@ -137,7 +137,7 @@ func (w *world) apply(action Action) bool {
 		w.seen.Injections[action.Fault].Undone = !w.injected
 		return w.injected != before
 	case Kill:
-		w.end(action.Name, engine.Status{ExitCode: exitKilled, Signalled: true})
+		w.end(action.Name, engine.Status{ExitCode: engine.ExitKilled, Signalled: true})
 	case Remove:
 		delete(w.containers, action.Name)
 		if action.Event != nil {

@@ -17,8 +17,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/tfrun/tfrun/runner/internal/engine"
 )
 
@@ -74,30 +72,4 @@ func (d Dir) Stamp() int64 {
 		return 0
 	}
 	return info.ModTime().UnixNano()
-}
-
-// Full reports whether the directory's disk is too full for a transaction to be sure of room.
-func (d Dir) Full() bool {
-	const room = 256 << 10
-	var fs unix.Statfs_t
-	// Some file systems report no size at all.
-	if unix.Statfs(string(d), &fs) != nil || fs.Blocks == 0 {
-		return false
-	}
-	free := fs.Bavail
-	if os.Geteuid() == 0 {
-		free = fs.Bfree
-	}
-	return float64(free)*float64(fs.Bsize) < room
-}
-
-// OnNFS reports whether the directory is, or would be made, on NFS, where bbolt's locks can't be trusted.
-func (d Dir) OnNFS() bool {
-	var fs unix.Statfs_t
-	for path := string(d); unix.Statfs(path, &fs) != nil; path = filepath.Dir(path) {
-		if path == filepath.Dir(path) {
-			return false
-		}
-	}
-	return isNFS(&fs)
 }

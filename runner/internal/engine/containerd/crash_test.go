@@ -124,7 +124,7 @@ func TestWhatOthersDo(t *testing.T) {
 	c := f.Script(enginetest.Idle)
 	f.Launch(c)
 	f.shell("ctr tasks delete --force " + c.ID.Name() + " || true")
-	f.Equal("the exit of a task that was deleted", f.Wait(c).ExitCode, exitKilled)
+	f.Equal("the exit of a task that was deleted", f.Wait(c).ExitCode, engine.ExitKilled)
 
 	stray := "stray-" + f.RunID
 	f.shell(fmt.Sprintf("ctr run --detach --null-io --label %s=%s docker.io/library/%s %s sleep 1000", engine.LabelRun, f.RunID, testhost.Busybox, stray))

@@ -65,7 +65,7 @@ func TestPauseLosesARace(t *testing.T) {
 		f.Wait(c)
 		return nil
 	}), nil)
-	f.Equal("the exit code", f.Status(c).ExitCode, exitKilled)
+	f.Equal("the exit code", f.Status(c).ExitCode, engine.ExitKilled)
 }
 
 func TestPausedContainersEnd(t *testing.T) {
@@ -84,7 +84,7 @@ func TestPausedContainersEnd(t *testing.T) {
 	stopped, killed := paused(), paused()
 	paused()
 	f.Must(errors.Join(f.Engine.Stop(f.Ctx, stopped.ID.Name()), f.Engine.Kill(f.Ctx, killed.ID.Name())))
-	f.Equal("exit codes", []int{f.Wait(stopped).ExitCode, f.Wait(killed).ExitCode}, []int{7, exitKilled})
+	f.Equal("exit codes", []int{f.Wait(stopped).ExitCode, f.Wait(killed).ExitCode}, []int{7, engine.ExitKilled})
 	f.removesAll()
 }
 

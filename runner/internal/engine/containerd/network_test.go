@@ -162,7 +162,7 @@ func TestPodSharesItsNamespaces(t *testing.T) {
 		f.Equal("Signalled", f.Wait(c).Signalled, true)
 	}
 	f.Launch(late)
-	f.Equal("a member without its holder", f.Wait(late).ExitCode, exitStartError)
+	f.Equal("a member without its holder", f.Wait(late).ExitCode, engine.ExitStartError)
 
 	// This is what --keep leaves: records and files, and nothing that runs or is mounted.
 	statuses := f.List()

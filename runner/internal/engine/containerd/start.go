@@ -44,7 +44,7 @@ func (h *handle) Start(ctx context.Context, want engine.Container) (err error) {
 	if !c.slot.has(startedFile) {
 		err = h.prepare(ctx, c, want)
 		if refusal, ok := errors.AsType[cannotRun](err); ok {
-			return c.slot.put(exitFile, exit{At: time.Now(), Code: exitStartError, StartError: string(refusal)})
+			return c.slot.put(exitFile, exit{At: time.Now(), Code: engine.ExitStartError, StartError: string(refusal)})
 		}
 		if err != nil {
 			return err

@@ -5,7 +5,6 @@ package containerd
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,9 +14,9 @@ import (
 	"github.com/containerd/containerd/api/types/task"
 	"github.com/containerd/errdefs"
 	"github.com/containerd/errdefs/pkg/errgrpc"
-	"golang.org/x/sys/unix"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/engine/internal/capture"
 )
 
 // The records in a container's slot. Each is written once.
@@ -25,12 +24,6 @@ const (
 	startedFile   = "started"   // a time
 	signalledFile = "signalled" // a time
 	exitFile      = "exit"      // an exit
-)
-
-const (
-	exitKilled     = 128 + int(unix.SIGKILL)
-	exitStartError = 128
-	maxMessage     = 4 << 10
 )
 
 // exit is how a container ended.
@@ -42,7 +35,7 @@ type exit struct {
 }
 
 // killed is the end of a container of which containerd has no exit code.
-func killed() exit { return exit{At: time.Now(), Code: exitKilled, Signalled: true} }
+func killed() exit { return exit{At: time.Now(), Code: engine.ExitKilled, Signalled: true} }
 
 // List gives the machine's boot as the epoch: containers outlive a restart of containerd.
 func (h *handle) List(ctx context.Context, run string) (_ engine.Snapshot, err error) {
@@ -140,21 +133,10 @@ func settle(ctx context.Context, c container, stopped *task.Process) exit {
 		end.Signalled = c.slot.get(signalledFile, &signalled) && signalled.Before(end.At)
 	}
 	if c.dir != "" {
-		end.Message = lastBytes(filepath.Join(c.dir, messageFile), maxMessage)
+		end.Message = capture.Message(filepath.Join(c.dir, messageFile))
 	}
 	// Of callers that race, all report the first one's record. Without any, each finds the same.
 	_ = c.slot.put(exitFile, end)
 	c.slot.get(exitFile, &end)
 	return end
-}
-
-func lastBytes(path string, limit int64) string {
-	file, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	size, _ := file.Seek(0, io.SeekEnd)
-	end, _ := io.ReadAll(io.NewSectionReader(file, max(0, size-limit), limit))
-	return string(end)
 }

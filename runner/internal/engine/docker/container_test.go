@@ -192,7 +192,7 @@ func TestMessageWithNoCommonFiles(t *testing.T) {
 	c.MessagePath, c.Security.User = "/dev/termination-log", new(int64(1000))
 	f.Output(c)
 	f.reopen()
-	if message := f.Status(c).Message; len(message) != messageSize || !strings.HasSuffix(message, "2000\nend") {
+	if message := f.Status(c).Message; len(message) != engine.MaxMessage || !strings.HasSuffix(message, "2000\nend") {
 		t.Errorf("got %d bytes: %.40q", len(message), message)
 	}
 	f.Must(f.Engine.Remove(f.Ctx, c.ID.Name()))

@@ -14,10 +14,7 @@ import (
 	"github.com/tfrun/tfrun/runner/internal/engine"
 )
 
-const (
-	exitKilled = 137
-	oomLag     = 250 * time.Millisecond
-)
+const oomLag = 250 * time.Millisecond
 
 // observations is what a handle remembers between calls of List.
 type observations struct {
@@ -148,7 +145,7 @@ func (e *Engine) examineExits(ctx context.Context, run string, exits []*observed
 		err = e.recallKills(ctx, run, now)
 	}
 	// The notice of an OOM kill can come just after the exit, too late for the container's own record.
-	if err == nil && slices.ContainsFunc(exits, func(c *observed) bool { return c.ExitCode == exitKilled && !c.OOMKilled && !e.seen.stopped(c) }) {
+	if err == nil && slices.ContainsFunc(exits, func(c *observed) bool { return c.ExitCode == engine.ExitKilled && !c.OOMKilled && !e.seen.stopped(c) }) {
 		err = e.recallKills(ctx, run, now.Add(oomLag))
 	}
 	if err != nil {
@@ -191,7 +188,7 @@ func status(c container.InspectResponse) engine.Status {
 	default:
 		if s.StartError = programFault(c.State.Error, c.Path); s.StartError != "" {
 			// Docker keeps no time for a failed start.
-			s.State, s.ExitCode = engine.Exited, 128
+			s.State, s.ExitCode = engine.Exited, engine.ExitStartError
 			s.StartedAt, s.FinishedAt = parseTime(c.Created), parseTime(c.Created)
 		}
 	}

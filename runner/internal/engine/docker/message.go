@@ -13,12 +13,12 @@ import (
 	"strings"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/engine/internal/capture"
 )
 
 const (
 	// labelMessage has a container's MessagePath.
 	labelMessage = "tfrun.message"
-	messageSize  = 4 << 10
 	// messageSuffix follows a container's name in that of its message's file or volume.
 	messageSuffix = ".message"
 )
@@ -88,11 +88,8 @@ func (e *Engine) readMessage(ctx context.Context, name, messagePath string) (str
 	if messagePath == "" {
 		return "", nil
 	}
-	if file, err := os.Open(e.messageFile(name)); err == nil {
-		defer func() { _ = file.Close() }()
-		_, _ = file.Seek(-messageSize, io.SeekEnd) // a shorter file refuses, and is read from its start
-		text, _ := io.ReadAll(io.LimitReader(file, messageSize))
-		return string(text), nil
+	if _, err := os.Stat(e.messageFile(name)); err == nil {
+		return capture.Message(e.messageFile(name)), nil
 	}
 	text, err := e.fetchMessage(ctx, name, messagePath)
 	if lostContact(err) || errors.Is(err, context.Canceled) {
@@ -114,7 +111,7 @@ func (e *Engine) fetchMessage(ctx context.Context, name, messagePath string) (st
 		return "", err
 	}
 	text, err := io.ReadAll(content)
-	return string(text[max(0, len(text)-messageSize):]), err
+	return string(text[max(0, len(text)-engine.MaxMessage):]), err
 }
 
 func (e *Engine) removeMessage(ctx context.Context, name string) error {

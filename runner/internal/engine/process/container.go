@@ -3,7 +3,6 @@ package process
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/url"
 	"os"
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/engine/internal/capture"
 )
 
 // The files in a container's directory, beside a log for each stream.
@@ -26,12 +26,6 @@ const (
 	// recorded the exit. A shared lock so proves that there is no shim, and
 	// keeps one from starting.
 	lockFile = "lock"
-)
-
-const (
-	exitKilled     = 128 + int(unix.SIGKILL)
-	exitStartError = 128
-	maxMessage     = 4 << 10
 )
 
 // config is what never changes about a container.
@@ -165,7 +159,7 @@ func (c *container) settle() (state, error) {
 	if err := killAll(func(p process) bool { return p.hasEnv(c.Marker) }); err != nil {
 		return s, fmt.Errorf("end the processes of %s: %w", c.name, err)
 	}
-	s.FinishedAt, s.ExitCode, s.Signalled = time.Now(), exitKilled, true
+	s.FinishedAt, s.ExitCode, s.Signalled = time.Now(), engine.ExitKilled, true
 	// A full disk must not hide the exit: the next caller comes to the same answer.
 	_ = c.finish(&s)
 	return s, nil
@@ -173,7 +167,7 @@ func (c *container) settle() (state, error) {
 
 // finish records an exit, once all the container's processes are gone.
 func (c *container) finish(s *state) error {
-	s.State, s.Message = engine.Exited, c.message()
+	s.State, s.Message = engine.Exited, capture.Message(c.path(messageFile))
 	_ = os.Remove(c.path(programFile)) // if this fails, Remove reports it
 	if writeRecord(c.path(stateFile), s) == nil {
 		return nil
@@ -181,21 +175,6 @@ func (c *container) finish(s *state) error {
 	// On a full disk, the exit still fits the block that the file has.
 	s.Message = ""
 	return overwriteRecord(c.path(stateFile), s)
-}
-
-func (c *container) message() string {
-	// The program may have left anything here, such as a FIFO.
-	file, err := os.OpenFile(c.path(messageFile), os.O_RDONLY|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return ""
-	}
-	end, _ := io.ReadAll(io.NewSectionReader(file, max(0, info.Size()-maxMessage), maxMessage))
-	return string(end)
 }
 
 // signal asks the shim, if there is one, to signal the program.

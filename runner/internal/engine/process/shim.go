@@ -73,7 +73,7 @@ func runShim(dir string, report *os.File) error {
 	}
 	pid, stdio, err := c.launch(prog)
 	if err != nil {
-		s.FinishedAt, s.ExitCode, s.StartError = time.Now(), exitStartError, err.Error()
+		s.FinishedAt, s.ExitCode, s.StartError = time.Now(), engine.ExitStartError, err.Error()
 		return c.finish(&s)
 	}
 	defer killGroupOnDeath(pid)()

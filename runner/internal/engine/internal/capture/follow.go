@@ -17,7 +17,9 @@ import (
 func Follow(ctx context.Context, dir string, ended func() (bool, error), sinks []engine.Sink) error {
 	followers, ctx := errgroup.WithContext(ctx)
 	for _, sink := range sinks {
-		followers.Go(func() error { return follow(ctx, logfile.NewReader(filepath.Join(dir, string(sink.Stream))), ended, sink) })
+		followers.Go(func() error {
+			return follow(ctx, logfile.NewReader(filepath.Join(dir, string(sink.Stream))), ended, sink)
+		})
 	}
 	return followers.Wait()
 }

@@ -1,4 +1,5 @@
-// Package capture keeps a program's output in a log file, and follows that file.
+// Package capture keeps a program's output in a log file, follows that file,
+// and reads the program's termination message.
 package capture
 
 import (
