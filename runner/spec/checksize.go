@@ -8,6 +8,9 @@ const (
 	maxContainers = 10_000
 	// maxGangValues bounds the templates, with each counted once for each of its replicas.
 	maxGangValues = 100_000_000
+	// These bound likewise what each replica has a copy of.
+	maxGangContainers = 200_000
+	maxGangLabels     = 10_000_000
 	// maxApartValues bounds their pod anti-affinity likewise, which the scheduler matches against every other replica.
 	maxApartValues = 2_000_000
 	// maxRangeAmounts bounds what each container is compared with.
@@ -32,19 +35,22 @@ func (r *reader) checkContainerCount(roles *place) bool {
 
 // checkGangSize is for a job whose number of replicas is within the limit.
 func (r *reader) checkGangSize(job *Job, roles rolePlaces) {
-	total, apart := 0, 0
+	totals := map[string]int{}
 	for _, role := range job.Roles {
-		at := roles[role.Name]
-		values, _ := at.Key("template").Size()
-		if total += values * role.Replicas; total > maxGangValues {
-			r.refuse(at, "its %d replicas of %d values each take the job over the limit of %d values in all pods; shorten the template, or run fewer",
-				role.Replicas, values, maxGangValues)
-			return
+		template := roles[role.Name].Key("template")
+		over := func(at *place, each, limit int, what string) bool {
+			if totals[what] += each * role.Replicas; totals[what] > limit {
+				r.refuse(at, "with %d replicas, takes the job over the limit of %d %s in all pods; shorten it, or run fewer", role.Replicas, limit, what)
+			}
+			return totals[what] > limit
 		}
-		at = at.Key("template", "spec", "affinity", "podAntiAffinity", requiredTerms)
-		values, _ = at.Size()
-		if apart += values * role.Replicas; apart > maxApartValues && r.nodeList {
-			r.refuse(at, "takes the job over the limit of %d values of anti-affinity in all pods; use fewer terms", maxApartValues)
+		pod, terms := &role.Template.Spec, template.Key("spec", "affinity", "podAntiAffinity", requiredTerms)
+		values, _ := template.Size()
+		apart, _ := terms.Size()
+		if over(template, values, maxGangValues, "values") ||
+			over(template.Key("spec"), len(pod.InitContainers)+len(pod.Containers), maxGangContainers, "containers") ||
+			over(template.Key("metadata", "labels"), len(role.Template.Labels), maxGangLabels, "labels") ||
+			r.nodeList && over(terms, apart, maxApartValues, "values of anti-affinity") {
 			return
 		}
 	}

@@ -176,18 +176,29 @@ func TestLimitsAreNamed(t *testing.T) {
 		}
 		return text
 	}
+	var labels, sidecars strings.Builder
+	for i := range 100 {
+		fmt.Fprintf(&sidecars, "{name: c%d, image: i},", i)
+	}
+	for i := range 5001 {
+		fmt.Fprintf(&labels, "l%d: a,", i)
+	}
+	labelled := "{apiVersion: kubeflow.org/v1, kind: TFJob, metadata: {name: a}, spec: {tfReplicaSpecs: {Worker: {replicas: 2000, template: " +
+		"{metadata: {labels: {" + labels.String() + "}}, spec: {containers: [{name: tensorflow, image: i}]}}}}}}"
 	for name, test := range map[string]struct{ text, says string }{
-		"size":           {base + strings.Repeat("#", MaxManifestBytes), "16 MiB"},
-		"YAML depth":     {"a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200), "100 levels"},
-		"extreme depth":  {"a: " + strings.Repeat("[", 20_000), "100 levels"},
-		"JSON depth":     {strings.Repeat(`{"a":`, 20_000), "100 levels"},
-		"alias cycle":    {"a: &a [*a]", "100 levels"},
-		"merge cycle":    {"a: &a {<<: *a}", "100 levels"},
-		"aliased values": {aliases("x"), "1000000 values"},
-		"containers":     {inPod("initContainers: [" + strings.Repeat("{},", maxContainers) + "]"), "10000 containers"},
-		"gang values":    {strings.Replace(inContainer("args: ["+strings.Repeat("a,", 50_000)+"]"), "replicas: 2", "replicas: 2000", 1), "100000000 values"},
-		"rendezvous":     {jobOf("PyTorchJob", "elasticPolicy: {rdzvId: "+strings.Repeat("a", 1<<18)+"}", "Worker=1"), "128 KiB"},
-		"LimitRange":     {base + "---\n{kind: LimitRange, metadata: {name: l}, spec: {limits: [" + strings.Repeat("{type: Pod},", maxRangeAmounts+1) + "]}}", "10000 amounts"},
+		"labels":          {labelled, "10000000 labels"},
+		"gang containers": {strings.Replace(inPod("initContainers: ["+sidecars.String()+"]"), "replicas: 2", "replicas: 2000", 1), "200000 containers"},
+		"size":            {base + strings.Repeat("#", MaxManifestBytes), "16 MiB"},
+		"YAML depth":      {"a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200), "100 levels"},
+		"extreme depth":   {"a: " + strings.Repeat("[", 20_000), "100 levels"},
+		"JSON depth":      {strings.Repeat(`{"a":`, 20_000), "100 levels"},
+		"alias cycle":     {"a: &a [*a]", "100 levels"},
+		"merge cycle":     {"a: &a {<<: *a}", "100 levels"},
+		"aliased values":  {aliases("x"), "1000000 values"},
+		"containers":      {inPod("initContainers: [" + strings.Repeat("{},", maxContainers) + "]"), "10000 containers"},
+		"gang values":     {strings.Replace(inContainer("args: ["+strings.Repeat("a,", 50_000)+"]"), "replicas: 2", "replicas: 2000", 1), "100000000 values"},
+		"rendezvous":      {jobOf("PyTorchJob", "elasticPolicy: {rdzvId: "+strings.Repeat("a", 1<<18)+"}", "Worker=1"), "128 KiB"},
+		"LimitRange":      {base + "---\n{kind: LimitRange, metadata: {name: l}, spec: {limits: [" + strings.Repeat("{type: Pod},", maxRangeAmounts+1) + "]}}", "10000 amounts"},
 		"references": {
 			inContainer("envFrom: ["+strings.Repeat("{configMapRef: {name: c}},", 600)+"]") + "---\n{kind: ConfigMap, metadata: {name: c}, data: {k: " + strings.Repeat("v", 1<<16) + "}}",
 			"32 MiB in variables",

@@ -115,7 +115,8 @@ func (g *Gang) pod(r spec.Replica) pod {
 
 // Container describes one attempt of one container.
 func (g *Gang) Container(id engine.ID) (engine.Container, error) {
-	return g.container(id, newEnvironment())
+	p := g.pod(spec.Replica{Role: id.Role, Index: id.Index})
+	return p.container(id, Slots(g.Job, p.role, g.Isolated), p.shared(id), newEnvironment())
 }
 
 // Rehearse describes the first replica of each role as the supervisor will, so
@@ -127,10 +128,13 @@ func (g *Gang) Rehearse(run string) (containers []engine.Container, problems []e
 		if role.Replicas == 0 {
 			continue
 		}
-		for _, slot := range Slots(g.Job, role, false) {
+		id := engine.ID{Run: run, Role: role.Name, Attempt: 1}
+		p, slots := g.pod(spec.Replica{Role: role.Name}), Slots(g.Job, role, false)
+		shared := p.shared(id)
+		for _, slot := range slots {
 			env := newEnvironment()
-			env.made = made
-			c, err := g.container(engine.ID{Run: run, Role: role.Name, Container: slot.Name, Attempt: 1}, env)
+			id.Container, env.made = slot.Name, made
+			c, err := p.container(id, slots, shared, env)
 			if err != nil {
 				problems = append(problems, fmt.Errorf("%s: %w", g.Job.PodField(role.Name), err))
 			}
@@ -143,12 +147,10 @@ func (g *Gang) Rehearse(run string) (containers []engine.Container, problems []e
 	return containers, problems
 }
 
-func (g *Gang) container(id engine.ID, env *environment) (engine.Container, error) {
-	p := g.pod(spec.Replica{Role: id.Role, Index: id.Index})
-	slots := Slots(g.Job, p.role, g.Isolated)
+func (p pod) container(id engine.ID, slots []Slot, shared engine.Pod, env *environment) (engine.Container, error) {
 	slot := slots[slices.IndexFunc(slots, func(s Slot) bool { return s.Name == id.Container })]
 
-	c := engine.Container{ID: id, Pod: p.shared(id)}
+	c := engine.Container{ID: id, Pod: shared}
 	var err error
 	if slot.Kind == Holder {
 		c.Mounts, err = p.memoryMounts(id.Run)
@@ -165,7 +167,7 @@ func (g *Gang) container(id engine.ID, env *environment) (engine.Container, erro
 		return c, fmt.Errorf("container %s: %w", slot.Name, err)
 	}
 
-	c.Image = cmp.Or(g.Images[source.Image].ID, source.Image)
+	c.Image = cmp.Or(p.Images[source.Image].ID, source.Image)
 	c.Command, c.Args, c.Env = env.expandAll(source.Command), env.expandAll(source.Args), env.list()
 	c.WorkingDir, c.Stdin, c.TTY = source.WorkingDir, source.Stdin, source.TTY
 	c.MessagePath = cmp.Or(source.TerminationMessagePath, corev1.TerminationMessagePathDefault)
@@ -184,6 +186,9 @@ func (g *Gang) container(id engine.ID, env *environment) (engine.Container, erro
 func (p pod) gpus(slots []Slot, of Slot) []string {
 	cards := p.record.GPUs
 	for _, slot := range slots {
+		if len(cards) == 0 {
+			break
+		}
 		limit := slot.Container.Resources.Limits[spec.ResourceGPU]
 		count := int(min(limit.Value(), int64(len(cards))))
 		if slot.Name == of.Name {
@@ -207,9 +212,11 @@ func (p pod) shared(id engine.ID) engine.Pod {
 		HostIPC:  p.spec.HostIPC,
 		Sysctls:  p.sysctls(),
 	}
-	for _, c := range p.spec.Containers {
-		if c.Name == p.Job.MainContainer() && slices.Contains(p.LargeShm, p.replica.String()) {
-			shared.ShmSize += c.Resources.Limits.Memory().Value()
+	if slices.Contains(p.LargeShm, p.replica.String()) {
+		for _, c := range p.spec.Containers {
+			if c.Name == p.Job.MainContainer() {
+				shared.ShmSize += c.Resources.Limits.Memory().Value()
+			}
 		}
 	}
 	if p.Subnet.IsValid() {

@@ -35,7 +35,7 @@ const (
 // container has no holder, which would double the cost of starting it.
 func Slots(job *spec.Job, role *spec.Role, isolated bool) []Slot {
 	pod := &role.Template.Spec
-	var slots []Slot
+	slots := make([]Slot, 0, 1+len(pod.InitContainers)+len(pod.Containers))
 	if isolated && (len(pod.InitContainers)+len(pod.Containers) > 1 || len(memoryVolumes(pod)) > 0) {
 		slots = append(slots, Slot{Name: engine.Holder, Kind: Holder, Container: &corev1.Container{}})
 	}
@@ -46,9 +46,10 @@ func Slots(job *spec.Job, role *spec.Role, isolated bool) []Slot {
 		}
 		slots = append(slots, Slot{Name: c.Name, Kind: kind, Container: c})
 	}
+	main := job.MainContainer()
 	for i := range pod.Containers {
 		c, kind := &pod.Containers[i], Plain
-		if c.Name == job.MainContainer() {
+		if c.Name == main {
 			kind = Main
 		}
 		slots = append(slots, Slot{Name: c.Name, Kind: kind, Container: c})
