@@ -97,7 +97,7 @@ func FuzzLogFrames(f *testing.F) {
 		read := func(body io.Reader) (frames []string) {
 			for frame, err := range logFrames(body, terminal) {
 				if err == nil {
-					frames = append(frames, fmt.Sprint(frame.stream, frame.at.UnixNano(), frame.text))
+					frames = append(frames, fmt.Sprintf("%v %d %s", frame.stream, frame.at.UnixNano(), frame.text))
 				}
 			}
 			return frames
