@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	followInterval = 20 * time.Millisecond
+	// A run is looked at more often just after its verdict, when it is about to end.
+	followInterval, endingInterval = 20 * time.Millisecond, 3 * time.Millisecond
 	// checkInterval is how often the store is read, and the supervisor looked
 	// for, when nothing seems to have changed.
 	checkInterval = 500 * time.Millisecond
@@ -103,10 +104,14 @@ func (r *Runner) follow(ctx context.Context, id string, watch Watch, enough func
 		if enough(f.run.Run, f.desire) {
 			return nil
 		}
+		interval := followInterval
+		if verdict := f.run.Run.Verdict; verdict != nil && time.Since(verdict.At) < time.Second {
+			interval = endingInterval
+		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(max(followInterval, 10*idle)): // a huge gang's files take a while to look at
+		case <-time.After(max(interval, 10*idle)): // a huge gang's files take a while to look at
 		}
 
 		latest, due := r.home.Dir.Stamp(), time.Since(checked) > checkInterval

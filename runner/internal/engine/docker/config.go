@@ -44,7 +44,7 @@ func (e *Engine) translate(ctx context.Context, c engine.Container) (*request, e
 		},
 		host: container.HostConfig{
 			Init:      new(false), // the daemon's default may differ
-			Resources: resources(c, info),
+			Resources: resources(c, &info.Info),
 			// A follower loses lines when a log rotates. The daemon's defaults
 			// fill each option that is left out, and no size means "unlimited".
 			LogConfig: container.LogConfig{Type: "json-file", Config: map[string]string{
@@ -55,7 +55,7 @@ func (e *Engine) translate(ctx context.Context, c engine.Container) (*request, e
 	if err := r.joinPod(c, e.api.ClientVersion()); err != nil {
 		return nil, err
 	}
-	if err := e.grantGPUs(ctx, r, c.GPUs, info); err != nil {
+	if err := e.grantGPUs(ctx, r, c.GPUs, &info.Info); err != nil {
 		return nil, err
 	}
 	if isHolder(c) {

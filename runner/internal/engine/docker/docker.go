@@ -5,10 +5,7 @@
 package docker
 
 import (
-	"cmp"
-	"context"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 	"sync"
@@ -16,7 +13,6 @@ import (
 	"time"
 
 	"github.com/docker/docker/api/types/filters"
-	"github.com/docker/docker/api/types/system"
 	"github.com/docker/docker/client"
 	"golang.org/x/sync/semaphore"
 
@@ -41,8 +37,10 @@ type Engine struct {
 	// once, the daemon can lose count of them, and then never removes it.
 	ending *semaphore.Weighted
 
-	info atomic.Pointer[system.Info]
-	// sameClock spares asking for the time, for which the daemon runs several programs.
+	info atomic.Pointer[description]
+	// describing lets callers share one request for it.
+	describing *semaphore.Weighted
+	// sameClock spares asking for a description only for the time in it.
 	sameClock atomic.Bool
 	// filesApart is set once the daemon has failed to see a file in dir.
 	filesApart atomic.Bool
@@ -73,7 +71,7 @@ func newEngine(endpoint Endpoint, link Link, dir string) (*Engine, error) {
 	}
 	return &Engine{
 		endpoint: endpoint, link: link, dir: dir, api: api, fresh: fresh,
-		pullSilence: 2 * time.Minute, ending: semaphore.NewWeighted(parallelism),
+		pullSilence: 2 * time.Minute, ending: semaphore.NewWeighted(parallelism), describing: semaphore.NewWeighted(1),
 	}, nil
 }
 
@@ -84,81 +82,6 @@ func (e *Engine) Close() error {
 		err = errors.Join(err, e.ownLink.Close())
 	}
 	return err
-}
-
-// Info describes the daemon's machine, which may be a virtual one.
-func (e *Engine) Info(ctx context.Context) (_ engine.Info, err error) {
-	ctx, done := e.within(ctx, quick)
-	defer done(&err)
-	info, err := e.readInfo(ctx, e.api)
-	if err != nil {
-		return engine.Info{}, err
-	}
-	if info.OSType != "linux" {
-		return engine.Info{}, fmt.Errorf("the Docker daemon at %s runs %s containers; switch it to Linux containers", e.endpoint.Host, info.OSType)
-	}
-	result := engine.Info{
-		Version:     info.ServerVersion,
-		Arch:        cmp.Or(goArch[info.Architecture], info.Architecture),
-		CPUs:        info.NCPU,
-		MemoryBytes: info.MemTotal,
-		Isolated:    true,
-		Warnings:    droppedLimits(info),
-	}
-	if !e.endpoint.local() {
-		// Cloned machines share a daemon id.
-		result.Machine = info.ID + "/" + info.Name
-	}
-	return result, nil
-}
-
-// goArch has the kernel's names that Go spells otherwise.
-var goArch = map[string]string{"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
-
-func droppedLimits(info *system.Info) []string {
-	var warnings []string
-	if !info.MemoryLimit {
-		warnings = append(warnings, "memory limits are not enforced: Docker has no memory cgroup on this machine")
-	} else if !info.SwapLimit {
-		warnings = append(warnings, "memory limits don't cover swap: the kernel does no swap accounting")
-	}
-	if !info.CPUCfsQuota {
-		warnings = append(warnings, "CPU limits are not enforced: Docker has no CPU cgroup on this machine")
-	}
-	return warnings
-}
-
-func (e *Engine) readInfo(ctx context.Context, api *client.Client) (*system.Info, error) {
-	asked := time.Now()
-	info, err := api.Info(ctx)
-	if err != nil {
-		return nil, err
-	}
-	theirs := parseTime(info.SystemTime)
-	e.sameClock.Store(e.endpoint.local() && theirs.After(asked) && theirs.Before(time.Now()))
-	e.info.Store(&info)
-	return &info, nil
-}
-
-// clock gives the daemon's time, over a new connection. So it fails for a daemon that is shutting down.
-func (e *Engine) clock(ctx context.Context) (time.Time, error) {
-	if e.sameClock.Load() {
-		_, err := e.fresh.Ping(ctx)
-		return time.Now(), err
-	}
-	info, err := e.readInfo(ctx, e.fresh)
-	if err != nil {
-		return time.Time{}, err
-	}
-	return parseTime(info.SystemTime), nil
-}
-
-// knownInfo is the daemon's latest description of itself, which is slow to get.
-func (e *Engine) knownInfo(ctx context.Context) (*system.Info, error) {
-	if info := e.info.Load(); info != nil {
-		return info, nil
-	}
-	return e.readInfo(ctx, e.api)
 }
 
 // lock serialises this process's changes to one named thing.

@@ -21,6 +21,7 @@ type kill struct {
 
 // Watch follows the run's events, across restarts of the daemon.
 func (e *Engine) Watch(ctx context.Context, run string, changed func()) {
+	go e.prefetchInfo(ctx)
 	for {
 		_ = e.readEvents(ctx, runEvents(run), changed) // List reports a daemon that is gone
 		select {

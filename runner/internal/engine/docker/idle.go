@@ -19,9 +19,6 @@ type activity struct {
 	mu       sync.Mutex
 	changed  map[string]time.Time // by run, on the daemon's clock
 	finished map[string]time.Time // by container id
-
-	// The daemon's clock read daemonTime when ours read askedAt.
-	daemonTime, askedAt time.Time
 }
 
 // idleTimes gives engine.Claim.Idle for the run of each claim.
@@ -106,20 +103,4 @@ func (e *Engine) finishTime(ctx context.Context, id string) (time.Time, error) {
 		return time.Time{}, ignoreNotFound(err)
 	}
 	return parseTime(found.State.FinishedAt), nil
-}
-
-// daemonNow reads the daemon's clock, which is slow to ask for, once a minute.
-// In between it is ahead by the time that a request takes to arrive.
-func (e *Engine) daemonNow(ctx context.Context) (time.Time, error) {
-	a := &e.activity
-	// Round drops the monotonic reading, which stands still while a laptop sleeps.
-	if time.Since(a.askedAt.Round(0)).Abs() > time.Minute {
-		askedAt := time.Now()
-		info, err := e.readInfo(ctx, e.api)
-		if err != nil {
-			return time.Time{}, err
-		}
-		a.daemonTime, a.askedAt = parseTime(info.SystemTime), askedAt
-	}
-	return a.daemonTime.Add(time.Since(a.askedAt)), nil
 }

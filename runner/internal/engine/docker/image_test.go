@@ -117,7 +117,7 @@ func TestPull(t *testing.T) {
 	_, digest, _ := strings.Cut(f.docker("inspect", "--format", "{{index .RepoDigests 0}}", ref), "@")
 	f.docker("rmi", ref)
 	modern := on(t, f.host).Engine.(*Engine)
-	modern.info.Store(&system.Info{DriverStatus: [][2]string{{"driver-type", "io.containerd.snapshotter.v1"}}})
+	modern.info.Store(&description{Info: system.Info{DriverStatus: [][2]string{{"driver-type", "io.containerd.snapshotter.v1"}}}})
 	f.Equal("a pushed and an unknown digest are published",
 		[]bool{modern.Published(f.Ctx, ref, digest), modern.Published(f.Ctx, ref, "sha256:"+strings.Repeat("0", 64))}, []bool{true, false})
 

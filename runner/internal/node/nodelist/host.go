@@ -16,7 +16,7 @@ import (
 
 // These forms keep every part of a host from being taken for an option of ssh, or for shell syntax.
 var (
-	nameForm   = regexp.MustCompile(`^\w[\w.-]{0,252}$`)
+	nameForm   = regexp.MustCompile(`^\w[\w.-]*$`)
 	userForm   = regexp.MustCompile(`^\w[\w.@-]*$`)
 	socketForm = regexp.MustCompile(`^[\w./@+-]*$`)
 	notInName  = regexp.MustCompile(`[^\w.-]+`)
@@ -85,7 +85,10 @@ func isIP(text string) bool {
 	return err == nil && address.Zone() == ""
 }
 
-func isAddress(text string) bool { return nameForm.MatchString(text) || isIP(text) }
+// isName counts apart from the pattern, where a count would slow every start of tfrun.
+func isName(text string) bool { return len(text) <= 253 && nameForm.MatchString(text) }
+
+func isAddress(text string) bool { return isName(text) || isIP(text) }
 
 func (h host) String() string {
 	if h.name == "" {

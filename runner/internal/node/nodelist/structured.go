@@ -81,7 +81,7 @@ func (r *reader) readEntry(w written, at *place) {
 		if misspelt, _ := nameAt.Misspelling(); misspelt == nil && w.Host == "" {
 			r.refuse(nameAt, "is required for a node with no host; add one, like name: a")
 		}
-	case w.Name != "" && !nameForm.MatchString(w.Name):
+	case w.Name != "" && !isName(w.Name):
 		r.refuse(nameAt, "%s is not a node name; use letters, digits and . _ -, starting with a letter or digit", document.Quote(w.Name))
 	default:
 		if err := claim(r.names, entry.Name, nameAt.Line, "the name %s is also on line %d; give each node its own"); err != nil {
