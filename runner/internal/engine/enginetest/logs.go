@@ -136,7 +136,8 @@ func logsFollow(f *Fixture) {
 		return nil
 	})))
 	f.Equal("the followed log", seen, "first\nlast\n")
-	if len(stderr) != 1 || stderr[0].Text != "bye\n" {
+	// Where the signal goes to a process group, the shell first reports its sleep's end.
+	if len(stderr) == 0 || !strings.HasSuffix(stderr[len(stderr)-1].Text, "bye\n") {
 		f.Errorf("the followed stderr is %v", stderr)
 	}
 }
