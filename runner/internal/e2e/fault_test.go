@@ -59,12 +59,14 @@ func TestPauseFreezesAReplicaUntilItIsLifted(t *testing.T) {
 }
 
 func TestAPausedReplicaCanStillBeStopped(t *testing.T) {
-	onContainers(t, func(f *fixture) {
+	test := func(f *fixture) {
 		id := f.detach(job("frozen", role("Worker", 1, "echo up; idle")), "--fault", "pause:worker-0,on=up")
 		f.until("the pause", func() bool { return len(f.events(id, "FaultInjected")) == 1 })
 		f.ok("down", id)
 		f.equal("exit codes", f.status(id).replica("worker-0").exitCodes(), []int{143})
-	})
+	}
+	onContainers(t, test)
+	t.Run("process", func(t *testing.T) { test(onProcess(t)) })
 }
 
 func TestPartitionCutsAReplicaOffAndLetsItBack(t *testing.T) {

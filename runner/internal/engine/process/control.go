@@ -87,7 +87,12 @@ func (c *container) spawnShim(ctx context.Context, lock *os.File) error {
 }
 
 // Stop sends SIGTERM to the program's process group.
-func (e *Engine) Stop(_ context.Context, name string) error { return e.signal(name, unix.SIGTERM) }
+func (e *Engine) Stop(_ context.Context, name string) error {
+	if err := e.signal(name, unix.SIGTERM); err != nil {
+		return err
+	}
+	return e.signal(name, unix.SIGCONT) // a paused program would never see it
+}
 
 // Kill sends SIGKILL to the program's process group.
 func (e *Engine) Kill(_ context.Context, name string) error { return e.signal(name, unix.SIGKILL) }
