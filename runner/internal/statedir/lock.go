@@ -2,6 +2,7 @@ package statedir
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -57,6 +58,9 @@ func createLocked(path string) (*os.File, error) {
 	defer os.Remove(file.Name())
 	if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err == nil {
 		err = os.Link(file.Name(), path)
+	}
+	if errors.Is(err, syscall.EPERM) || errors.Is(err, errors.ErrUnsupported) {
+		err = fmt.Errorf("its file system has no hard links or locks (%w)", err)
 	}
 	if err != nil {
 		_ = file.Close()
