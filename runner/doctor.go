@@ -137,6 +137,9 @@ func (c *checks) checkMachine(ctx context.Context, f node.Finding) bool {
 		}
 		c.add(name, CheckOK, "%s (%s)%s", card.UUID, card.Name, state)
 	}
+	if err := f.Conn.CheckToolkit(ctx, f.GPUs); err != nil {
+		c.add(name, CheckWarning, "a job with GPUs is unlikely to start: %v", err)
+	}
 	return true
 }
 

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -50,6 +51,17 @@ func TestGPUsAreHandedOutByUUID(t *testing.T) {
 		f.equal("ps-0's GPUs", s.replica("ps-0").GPUs, []string{})
 		f.equal("what ps-0 sees", f.ok("logs", "cards", "ps-0"), "void\n")
 	})
+}
+
+func TestDoctorLooksForTheContainerToolkit(t *testing.T) {
+	const fix = "install the NVIDIA Container Toolkit"
+	f := onDocker(t)
+	_, absent := exec.LookPath("nvidia-container-runtime-hook")
+	warns := func() bool { return strings.Contains(f.doctor(0, "warning"), fix) }
+	f.fakeGPUs(1)
+	f.equal("a warning without the hook", warns(), absent != nil)
+	f.must(os.Symlink(f.host.GPUHook(), f.path("bin/nvidia-container-runtime-hook")))
+	f.equal("a warning with the hook", warns(), false)
 }
 
 func TestMoreGPUsThanExist(t *testing.T) {

@@ -57,6 +57,12 @@ type Verifier interface {
 	Published(ctx context.Context, ref, id string) bool
 }
 
+// GPUChecker is an engine that needs NVIDIA's container toolkit to hand out cards.
+type GPUChecker interface {
+	// CheckGPUs says what seems to be missing for that, and starts nothing. installed looks for a program on the machine.
+	CheckGPUs(ctx context.Context, uuids []string, installed func(program string) bool) error
+}
+
 // Containers takes a container through its life.
 type Containers interface {
 	// Create makes a container and its volumes, and starts nothing.

@@ -82,6 +82,18 @@ func (c *Conn) BusyGPUs(ctx context.Context) (map[string]string, error) {
 	}, c.Cards)
 }
 
+// CheckToolkit says why the engine would probably fail to hand out those cards.
+func (c *Conn) CheckToolkit(ctx context.Context, uuids []string) error {
+	checker, needsIt := c.Engine.(engine.GPUChecker)
+	if !needsIt || len(uuids) == 0 {
+		return nil
+	}
+	return checker.CheckGPUs(ctx, uuids, func(program string) bool {
+		_, err := c.Shell(ctx, "/bin/sh", "-c", `command -v "$1"`, "sh", program)
+		return err == nil
+	})
+}
+
 // Conns are several open machines.
 type Conns []*Conn
 

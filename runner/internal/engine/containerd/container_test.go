@@ -197,4 +197,7 @@ devices:
 	f.Equal("one", f.Output(script("GPU-bbbb")), "void stand-in nvidia1\n")
 	f.Equal("two", f.Output(script("GPU-aaaa", "GPU-bbbb")), "void stand-in nvidia0 nvidia1\n")
 	wantError(t, f.Engine.Create(f.Ctx, script("GPU-aaaa", "GPU-cccc")), "nvidia.com/gpu=GPU-cccc", "nvidia-ctk cdi generate")
+	checker := f.Engine.(engine.GPUChecker)
+	f.Must(checker.CheckGPUs(f.Ctx, []string{"GPU-aaaa", "GPU-bbbb"}, nil))
+	wantError(t, checker.CheckGPUs(f.Ctx, []string{"GPU-aaaa", "GPU-cccc"}, nil), "nvidia-ctk cdi generate")
 }

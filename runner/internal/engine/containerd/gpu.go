@@ -3,6 +3,7 @@
 package containerd
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -21,6 +22,10 @@ func grantGPUs(spec *specs.Spec, uuids []string) error {
 	}
 	spec.Process.Env = withEnv(spec.Process.Env, "NVIDIA_VISIBLE_DEVICES=void")
 	return nil
+}
+
+func (h *handle) CheckGPUs(_ context.Context, uuids []string, _ func(string) bool) error {
+	return injectGPUs(&specs.Spec{}, uuids)
 }
 
 func injectGPUs(spec *specs.Spec, uuids []string) error {

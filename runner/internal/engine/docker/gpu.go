@@ -30,6 +30,26 @@ func (e *Engine) grantGPUs(ctx context.Context, r *request, uuids []string, info
 	return nil
 }
 
+// CheckGPUs goes by signs, since the daemon doesn't say whether it has found NVIDIA's hook.
+func (e *Engine) CheckGPUs(ctx context.Context, uuids []string, installed func(string) bool) (err error) {
+	ctx, done := e.within(ctx, quick)
+	defer done(&err)
+	info, err := e.knownInfo(ctx)
+	if err != nil {
+		return err
+	}
+	if _, listed := cdiDevices(uuids, &info.Info); listed {
+		return nil
+	}
+	if err := e.refusePodman(ctx); err != nil {
+		return err
+	}
+	if _, has := info.Runtimes["nvidia"]; has || installed("nvidia-container-runtime-hook") || installed("nvidia-cdi-hook") {
+		return nil
+	}
+	return errors.New("nvidia-container-runtime-hook is not on the PATH, and Docker has no nvidia runtime; install the NVIDIA Container Toolkit and restart Docker")
+}
+
 // cdiDevices returns the cards' CDI names, if the daemon lists them all. Unlike
 // the hook's devices, these survive a reload of systemd.
 func cdiDevices(uuids []string, info *system.Info) (names []string, listed bool) {
