@@ -1,5 +1,6 @@
 GO ?= go
 TESTFLAGS ?=
+PACKAGES ?= ./...
 VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || echo dev)
 COMMIT ?= $(shell git rev-parse --short=12 HEAD 2>/dev/null || echo unknown)
 
@@ -47,7 +48,7 @@ demo: build
 
 # A test that can't get its engine skips, or fails if CI=true.
 test:
-	$(GO) test -timeout 20m $(TESTFLAGS) ./...
+	$(GO) test -timeout 20m $(TESTFLAGS) $(PACKAGES)
 
 # Needs golangci-lint 2, ruff, mypy, shellcheck and actionlint on PATH; .ci/run installs them.
 lint:
