@@ -93,6 +93,8 @@ HostKey %s
 PidFile /run/sshd.pid
 AuthorizedKeysFile /run/authorized_keys
 StrictModes no
+# The default, post-quantum exchange costs each connection much more CPU.
+KexAlgorithms curve25519-sha256
 PasswordAuthentication no
 KbdInteractiveAuthentication no
 SetEnv PATH=%s:/usr/sbin:/usr/bin:/sbin:/bin
