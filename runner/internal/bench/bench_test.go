@@ -102,6 +102,15 @@ func (r *rig) ok(args ...string) string {
 	return r.run(r.command(r.tfrun, args...))
 }
 
+// beside is ok for a tfrun that shares a containerd's mounts.
+func (r *rig) beside(containerd *testhost.Containerd) func(args ...string) string {
+	return func(args ...string) string {
+		cmd := r.prepare(containerd.Command(r.dir, r.tfrun, args...))
+		cmd.Env = append(cmd.Env, "CONTAINERD_ADDRESS=")
+		return r.run(cmd)
+	}
+}
+
 // rounds is $TFRUN_BENCH_ROUNDS, or five.
 func rounds() int {
 	n, _ := strconv.Atoi(os.Getenv("TFRUN_BENCH_ROUNDS"))

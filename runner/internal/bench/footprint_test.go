@@ -9,26 +9,34 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/tfrun/tfrun/runner/internal/testhost"
 )
 
 // BenchmarkIdle watches the supervisor of 16 sleeping replicas.
 func BenchmarkIdle(b *testing.B) {
-	const watch = 20 * time.Second
-	r := newDockerRig(b)
+	const settle, watch = 3 * time.Second, 20 * time.Second
+	r, containerd := newDockerRig(b), testhost.StartContainerd(b)
+	job := r.job("idle", 16, `command: [sleep, "600"]`)
 	rows := []string{"An idle supervisor of 16 replicas\tresident (MiB)\tshare of a core (%)"}
-	for _, logs := range []string{"file", "API"} {
-		r.docker.ShowData(b, logs == "file")
-		id := strings.TrimSpace(r.ok("up", "-d", r.job("idle", 16, `command: [sleep, "600"]`)))
-		for !strings.Contains(r.ok("ps"), "16/16") {
+	measure := func(name string, tfrun func(args ...string) string, flags ...string) {
+		id := strings.TrimSpace(tfrun(append([]string{"up", "-d", job}, flags...)...))
+		for !strings.Contains(tfrun("ps"), "16/16") {
 			time.Sleep(time.Second)
 		}
 		pid := r.supervisor(id)
-		time.Sleep(time.Second)
+		time.Sleep(settle)
 		before := r.cpu(pid)
 		time.Sleep(watch)
-		rows = append(rows, fmt.Sprintf("logs from the %s\t%.1f\t%.2f", logs, r.memory(pid, "VmRSS"), 100*(r.cpu(pid)-before)/watch.Seconds()))
-		r.ok("down", id)
+		rows = append(rows, fmt.Sprintf("%s\t%.1f\t%.2f", name, r.memory(pid, "VmRSS"), 100*(r.cpu(pid)-before)/watch.Seconds()))
+		tfrun("down", id)
 	}
+	r.docker.ShowData(b, true)
+	measure("Docker, logs from the file", r.ok)
+	r.docker.ShowData(b, false)
+	measure("Docker, logs from the API", r.ok)
+	measure("containerd", r.beside(containerd), "--engine", "containerd")
+	measure("process", r.ok, "--engine", "process")
 	table(rows...)
 }
 

@@ -25,11 +25,6 @@ func BenchmarkLife(b *testing.B) {
 					r.run(command("down"))
 				}
 			}
-			onContainerd := func() {
-				cmd := r.prepare(containerd.Command(r.dir, r.tfrun, "up", job, "--engine", "containerd", "--containerd-namespace", containerd.Namespace()))
-				cmd.Env = append(cmd.Env, "CONTAINERD_ADDRESS=")
-				r.run(cmd)
-			}
 			r.floor(1, false) // the first container of a daemon is slower
 			race(fmt.Sprintf("%d replicas", replicas), rounds(),
 				contender{name: "floor", work: func() { r.floor(replicas, false) }},
@@ -38,7 +33,7 @@ func BenchmarkLife(b *testing.B) {
 				contender{name: "floor, host network", work: func() { r.floor(replicas, true) }},
 				contender{name: "Compose, host network", work: compose(true)},
 				contender{"tfrun, Docker, host network", func() { r.ok("up", job, "--network", "host") }, []string{"floor, host network", "Compose, host network"}},
-				contender{"tfrun, containerd", onContainerd, []string{"Compose"}},
+				contender{"tfrun, containerd", func() { r.beside(containerd)("up", job, "--engine", "containerd") }, []string{"Compose"}},
 				contender{"tfrun, process", func() { r.ok("up", job, "--engine", "process") }, []string{"Compose"}},
 			)
 		})

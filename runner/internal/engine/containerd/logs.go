@@ -95,7 +95,7 @@ func (h *handle) Logs(ctx context.Context, name string, sinks ...engine.Sink) (e
 		return fmt.Errorf("tfrun did not start %s, and has no log of it: %w", name, engine.ErrNotFound)
 	}
 	ended := func() (bool, error) { return h.logEnded(ctx, c) }
-	if err := capture.Follow(ctx, c.dir, ended, sinks); err != nil {
+	if err := capture.Follow(ctx, c.dir, ended, sinks, string(c.slot)); err != nil {
 		return err
 	}
 	// A removal meanwhile would also read as the log's end.

@@ -51,7 +51,9 @@ func (e *Engine) followJSONLog(ctx context.Context, log *jsonLog, c container.In
 	} else {
 		exit <- nil
 	}
-	for pace := new(capture.Pace); ; {
+	pace := capture.NewPace(c.LogPath)
+	defer pace.Stop()
+	for {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
