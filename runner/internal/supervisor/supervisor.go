@@ -26,6 +26,8 @@ import (
 const (
 	// tick is the longest time between two passes, as hints can get lost.
 	tick = time.Second
+	// A running job that has had no news for calmAfter ticks gets the longer calmTick.
+	calmAfter, calmTick = 2, 3 * time.Second
 	// mostFailures is how many passes may fail before a cancel goes ahead unrecorded.
 	mostFailures = 3
 	// A glance checks the store's file for a change. They are most of what an idle
@@ -52,6 +54,8 @@ type supervisor struct {
 	// pathsCheckedFor is the admission for which the machines have tried each other.
 	pathsCheckedFor time.Time
 	silence         silence
+	// quietTicks counts the waits in a row that brought no news, and nothing to do.
+	quietTicks int
 	// followed has the containers whose logs are being stored.
 	followed map[string]bool
 	// tasks are the goroutines that last as long as some container runs.
@@ -155,7 +159,13 @@ func (s *supervisor) pass(ctx context.Context) error {
 	s.explainSilence(ctx)
 	again = s.act(ctx, step.Actions) || again
 
+	if again || len(step.Actions) > 0 || s.record.Run.Phase != store.Running || slices.ContainsFunc(s.machines, func(m *machine) bool { return !m.answers() }) {
+		s.quietTicks = 0
+	}
 	wait := tick
+	if s.quietTicks >= calmAfter {
+		wait = calmTick
+	}
 	if s.record.Run.Phase == store.Queued && !again {
 		wait = claimsLifetime
 		if again, err = s.schedule(ctx); err != nil {
@@ -228,8 +238,10 @@ func (s *supervisor) sleep(stamp int64, wait time.Duration) {
 	for {
 		select {
 		case <-timeout:
+			s.quietTicks++
 			return
 		case <-s.inbox.woken:
+			s.quietTicks = 0
 			return
 		case <-glances.C:
 			if latest := s.Dir.Stamp(); latest != stamp {
