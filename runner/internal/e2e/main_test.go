@@ -11,11 +11,13 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strconv"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/tfrun/tfrun/runner/internal/testhost"
@@ -36,6 +38,12 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
+	}
+	// Programs inherit a signal that nohup or a shell's & has ignored, but not one that is caught.
+	for _, ending := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(ending) {
+			signal.Notify(make(chan os.Signal, 1), ending)
+		}
 	}
 	code := testhost.Main(m)
 	_ = os.RemoveAll(programs)
