@@ -45,12 +45,7 @@ func (e *Engine) openJSONLog(c container.InspectResponse) *jsonLog {
 func (e *Engine) followJSONLog(ctx context.Context, log *jsonLog, c container.InspectResponse, each func(logFrame) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	exit := make(chan error, 1)
-	if c.State.Running {
-		go func() { exit <- e.awaitExit(ctx, c.ID) }()
-	} else {
-		exit <- nil
-	}
+	exit := e.exitOf(ctx, c)
 	pace := capture.NewPace(c.LogPath)
 	defer pace.Stop()
 	for {
@@ -59,7 +54,7 @@ func (e *Engine) followJSONLog(ctx context.Context, log *jsonLog, c container.In
 			return ctx.Err()
 		case err := <-exit:
 			// The daemon has closed the file by the time that it reports an exit.
-			return cmp.Or(log.drain(ctx, each), e.explain(err))
+			return cmp.Or(log.drain(ctx, each), err)
 		case <-pace.Next():
 		}
 		err := log.drain(ctx, func(f logFrame) error {
@@ -70,18 +65,6 @@ func (e *Engine) followJSONLog(ctx context.Context, log *jsonLog, c container.In
 			return err
 		}
 	}
-}
-
-func (e *Engine) awaitExit(ctx context.Context, id string) error {
-	exited, failed := e.api.ContainerWait(ctx, id, container.WaitConditionNotRunning)
-	select {
-	case <-exited:
-	case err := <-failed:
-		if !errors.Is(err, io.EOF) {
-			return markNotFound(err, "container "+id)
-		}
-	}
-	return e.confirmExit(ctx, id)
 }
 
 // drain passes on the frames that have been added since its last call.

@@ -2,14 +2,20 @@ package docker
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/docker/docker/api/types/container"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
 )
+
+// podmanRuntime is what Podman calls the runtime of every container.
+const podmanRuntime = "oci"
 
 // Logs follows a container's log to its end.
 func (e *Engine) Logs(ctx context.Context, name string, sinks ...engine.Sink) error {
@@ -27,6 +33,9 @@ func (e *Engine) Logs(ctx context.Context, name string, sinks ...engine.Sink) er
 	}
 
 	log := logReader{engine: e, id: found.ID, terminal: found.Config.Tty, cursors: cursors}
+	if found.HostConfig.Runtime == podmanRuntime {
+		return log.poll(ctx, found)
+	}
 	if found.State.Running {
 		if err := log.read(ctx, true); err != nil {
 			return err
@@ -37,6 +46,29 @@ func (e *Engine) Logs(ctx context.Context, name string, sinks ...engine.Sink) er
 		}
 	}
 	return log.read(ctx, false)
+}
+
+// exitOf yields nil once a container has exited, or the reason why that can't be known.
+func (e *Engine) exitOf(ctx context.Context, c container.InspectResponse) <-chan error {
+	exit := make(chan error, 1)
+	if c.State.Running {
+		go func() { exit <- e.explain(e.awaitExit(ctx, c.ID)) }()
+	} else {
+		exit <- nil
+	}
+	return exit
+}
+
+func (e *Engine) awaitExit(ctx context.Context, id string) error {
+	exited, failed := e.api.ContainerWait(ctx, id, container.WaitConditionNotRunning)
+	select {
+	case <-exited:
+	case err := <-failed:
+		if !errors.Is(err, io.EOF) {
+			return markNotFound(err, "container "+id)
+		}
+	}
+	return e.confirmExit(ctx, id)
 }
 
 // confirmExit is for an answer that ended as it does at an exit, which it also does when the daemon stops.
@@ -66,6 +98,27 @@ func (l *logReader) read(ctx context.Context, follow bool) error {
 		l.latest = logFrame{f.stream, f.at, append(l.latest.text[:0], f.text...)}
 		return l.cursors.take(f)
 	})
+}
+
+// poll reads the log again and again until the exit. It is for Podman, which
+// drops lines at random from a follower that is behind at that moment.
+func (l *logReader) poll(ctx context.Context, c container.InspectResponse) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	exit := l.engine.exitOf(ctx, c)
+	var took time.Duration
+	for {
+		select {
+		case err := <-exit:
+			return cmp.Or(l.read(ctx, false), err)
+		case <-time.After(250*time.Millisecond + 4*took): // a long log must not keep the daemon busy
+		}
+		began := time.Now()
+		if err := l.read(ctx, false); err != nil {
+			return err
+		}
+		took = time.Since(began)
+	}
 }
 
 // sawTheEnd checks the latest frame against the log's last one, which the daemon finds without decoding the rest.

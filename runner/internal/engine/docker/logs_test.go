@@ -2,6 +2,7 @@ package docker
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/tfrun/tfrun/runner/internal/engine"
+	"github.com/tfrun/tfrun/runner/internal/engine/enginetest"
 )
 
 func TestTerminalLog(t *testing.T) {
@@ -84,6 +86,41 @@ func TestAFollowerThatEndsEarly(t *testing.T) {
 		if diff := cmp.Diff(want, got); err != nil || diff != "" || (rereads == 0) != (followed == len(log)) {
 			t.Errorf("after %d frames: %v, with %d more readings\n%s", followed, err, rereads, diff)
 		}
+	}
+}
+
+// Podman's stamps are whole seconds, so only their count tells which lines a follower has missed.
+func TestPodmansFollowerIsNotTrusted(t *testing.T) {
+	log := []logged{{stdcopy.Stdout, 10, "a\n"}, {stdcopy.Stdout, 10, "b\n"}, {stdcopy.Stdout, 10, "c\n"}, {stdcopy.Stdout, 11, "d\n"}}
+	running, exit := context.WithCancel(t.Context())
+	defer exit()
+	daemon := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case strings.HasSuffix(r.URL.Path, "/wait"):
+			<-running.Done()
+			fmt.Fprint(w, `{"StatusCode": 0}`)
+		case !strings.HasSuffix(r.URL.Path, "/logs"):
+			state := map[bool]string{true: `"Status": "running", "Running": true`, false: `"Status": "exited"`}[running.Err() == nil]
+			fmt.Fprintf(w, `{"Id": "id", "Config": {}, "HostConfig": {"Runtime": "oci"}, "State": {%s}}`, state)
+		case r.FormValue("follow") != "":
+			exit()
+			send(w, []logged{log[0], log[2], log[3]})
+		case running.Err() == nil:
+			send(w, log[:2])
+		default:
+			send(w, log)
+		}
+	}))
+	defer daemon.Close()
+	got := ""
+	e := open(t, Endpoint{Host: "tcp://" + daemon.Listener.Addr().String()}, "")
+	err := e.Logs(t.Context(), "name", enginetest.Stdout(func(frame []byte) error {
+		got += string(frame)
+		exit() // only once a line of the running container has been shown
+		return nil
+	}))
+	if want := "a\nb\nc\nd\n"; got != want || err != nil {
+		t.Errorf("the log is %q (%v), and should be %q", got, err, want)
 	}
 }
 
